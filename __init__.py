@@ -1,0 +1,47 @@
+"""optloom weaves an optimizer for each problem and rolls it out on Ray."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import features as features
+    from .operators import CONVERGED as CONVERGED
+    from .operators import EVALUATE as EVALUATE
+    from .operators import Knob as Knob
+    from .operators import Pipeline as Pipeline
+    from .operators import operator as operator
+    from .operators.conformance import check_operator as check_operator
+    from .problems import Problem as Problem
+    from .problems import suite as suite
+    from .rollout.minimizing import minimize as minimize
+    from .rollout.optimizer import Optimizer as Optimizer
+    from .rollout.results import load as load
+    from .rollout.running import run as run
+
+# Loaded on first use, so that `optloom --help` and workers pay only for what they need.
+_HOMES = {
+    "CONVERGED": ".operators",
+    "EVALUATE": ".operators",
+    "Knob": ".operators",
+    "Optimizer": ".rollout.optimizer",
+    "Pipeline": ".operators",
+    "Problem": ".problems",
+    "check_operator": ".operators.conformance",
+    "load": ".rollout.results",
+    "minimize": ".rollout.minimizing",
+    "operator": ".operators",
+    "run": ".rollout.running",
+    "suite": ".problems",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "features":
+        return import_module(".features", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "features"])

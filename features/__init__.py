@@ -1,0 +1,1 @@
+"""Landscape features of a sample."""

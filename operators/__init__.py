@@ -1,0 +1,1 @@
+"""Operators, pipelines and the engine that runs one episode."""

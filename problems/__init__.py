@@ -1,0 +1,1 @@
+"""What is solved: problems, the generator and suites."""

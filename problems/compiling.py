@@ -1,0 +1,129 @@
+"""`kernel`: Numba compilation with a disk cache that cannot go stale or be corrupted.
+
+Numba's own cache misses edits outside a function's file, and two processes that save at once can leave the wrong
+code behind. Here a module's folder is named by a hash of every source that it imports, and is locked to compile.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.core import caching, event
+from numba.core.registry import CPUDispatcher
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Costs may be NaN or infinite, so `nnan` and `ninf` stay out.
+FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import ", re.MULTILINE)
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("OPTLOOM_CACHE") or user_cache_path("optloom"))
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Hash of a file and of all that it reaches through `from .module import name`."""
+    source = path.read_text(encoding="utf-8")
+    digest = hashlib.sha256(f"{numba.__version__} {source}".encode())
+    for dots, module in _RELATIVE_IMPORT.findall(source):
+        target = path.parents[len(dots) - 1].joinpath(*module.split("."))
+        digest.update(source_digest(target / "__init__.py" if target.is_dir() else target.with_suffix(".py")).encode())
+    return digest.hexdigest()[:20]
+
+
+@cache
+def _folder(source: Path) -> Path:
+    return cache_root() / "kernels" / f"{source.stem}-{source_digest(source)}"
+
+
+@cache
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder / "lock")
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    def __init__(self, function: Any) -> None:
+        self._py_file = getattr(function, "cached_with", function.__code__.co_filename)
+
+    @classmethod
+    def from_function(cls, function: Any, _: str) -> "_Locator":
+        return cls(function)
+
+    def get_cache_path(self) -> str:
+        return str(_folder(Path(self._py_file)))
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_Locator,)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # The folder's name already covers the source and whatever a closure holds.
+        return signature, codegen.magic_tuple()
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    def compile(self, signature: Any) -> Any:
+        folder = Path(self._cache.cache_path)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            _lock(folder).acquire()
+        except OSError:  # Nowhere to write: compile in memory.
+            self._cache.disable()
+            return super().compile(signature)
+        try:
+            return super().compile(signature)
+        finally:
+            _lock(folder).release()
+
+
+class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why a first run is slow."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and isinstance(started.data["dispatcher"], _Kernel):
+            self.said = True
+            with suppress(OSError):
+                print("optloom: compiling kernels for this machine; later runs reuse them", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompileNotice())
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = _Kernel(function, locals={}, targetoptions=shared | options)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. Import other kernels from their own module, not from a package's `__init__`."""
+    return _compiled(function)
+
+
+def fast_kernel(function: Function) -> Function:
+    """A `kernel` that may reorder arithmetic, which lets sums vectorise."""
+    return _compiled(function, fastmath=FAST_MATH)
