@@ -1,0 +1,124 @@
+"""`Problem`: a function to minimise over a box. The one place that calls and checks users' functions."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats
+from .budgets import read_budget
+from .compiled import CompiledObjective
+from .constraints import read_constraints, stack_rows
+from .errors import InputError
+from .returns import as_cost, as_cost_column
+from .space import Space
+
+
+class Problem:
+    """Minimise `fun(x, *args)` within `bounds`.
+
+    >>> Problem(lambda x: (x**2).sum(), [(-5, 5)] * 3, name="bowl", optimum=0.0, budget="200D").budget
+    600
+
+    optimum: the lowest cost, if known. It makes `score` available, and ends a search that reaches it.
+    budget: the default number of evaluations, such as 5000 or "2000D".
+    family: the group under which reports list the problem.
+    vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point.
+    constraints: feasible where every value is >= 0. Functions, or SciPy's dicts and constraint objects.
+    integrality, log_scale: one flag per variable.
+    noisy: whether the cost is noisy; None leaves that for the search to find out.
+    """
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        bounds: Any,
+        *,
+        name: str | None = None,
+        optimum: float | None = None,
+        optimum_x: ArrayLike | None = None,
+        budget: int | str | None = None,
+        family: str | None = None,
+        args: Any = (),
+        vectorized: bool = False,
+        constraints: Any = None,
+        integrality: ArrayLike | None = None,
+        log_scale: ArrayLike | None = None,
+        noisy: bool | None = None,
+    ) -> None:
+        if not callable(fun):
+            raise InputError(f"the objective must be a function, not {type(fun).__name__}")
+        if optimum is not None and not (isinstance(optimum, numbers.Real) and math.isfinite(optimum)):
+            raise InputError(f"optimum is the lowest cost, a finite number, not {optimum!r:.40}".replace("\n", ""))
+        self.fun = fun
+        self.args = args if isinstance(args, tuple) else (args,)
+        self.vectorized = vectorized or isinstance(fun, CompiledObjective)
+        self.space = Space(bounds, integrality, log_scale)
+        self.dim = self.space.dim
+        self.name = str(getattr(fun, "__name__", type(fun).__name__) if name is None else name)
+        self.family = self.name if family is None else str(family)
+        self.optimum = None if optimum is None else float(optimum)
+        self.optimum_x = None if optimum_x is None else _read_point(optimum_x, self.dim)
+        self.budget = None if budget is None else read_budget(budget, self.dim)
+        self.constraints = read_constraints(constraints, self.dim, vectorized)
+        self.noisy = noisy
+        self._columns = 0 if self.constraints else 1  # the first evaluation tells how many constraint values there are
+
+    def __repr__(self) -> str:
+        return f"Problem({self.name!r}, dim={self.dim}, budget={self.budget}, optimum={self.optimum})"
+
+    @property
+    def identity(self) -> str:
+        """What seeds and resumed runs know the problem by."""
+        return f"{self.name}/{self.dim}"
+
+    def evaluate(self, x: Floats) -> Floats:
+        """(n, dim) points to (n, 1 + m) values: the cost, then the constraints. `x` is left as it is.
+
+        An exception, Ctrl-C included, leaves with the rows finished before it in its `optloom_values`.
+        """
+        finished: list[Any] = []
+        fun, args = self.fun, self.args
+        try:
+            if not len(x):
+                return self._table(finished)
+            if self.vectorized:
+                values = as_cost_column(fun(x.copy(), *args), len(x))
+                if self.constraints:
+                    values = np.concatenate([values, *[limit.over(x) for limit in self.constraints]], axis=1)
+                    self._check_columns(values.shape[1])
+                return np.ascontiguousarray(values)
+            points = x.copy()
+            if self.constraints:
+                for point in points:
+                    cost = as_cost(fun(point.copy(), *args))
+                    row = np.concatenate([[cost], *[limit.at(point) for limit in self.constraints]])
+                    self._check_columns(len(row))
+                    finished.append(row)
+                return stack_rows(finished)
+            # Indexing, because an array's iterator ends on an exception that costs more than a short batch.
+            for i in range(len(points)):
+                cost = fun(points[i], *args) if args else fun(points[i])
+                finished.append(cost if isinstance(cost, float) else as_cost(cost))
+            return np.array(finished).reshape(-1, 1)
+        except BaseException as error:
+            vars(error)["optloom_values"] = self._table(finished)
+            raise
+
+    def _table(self, rows: list[Any]) -> Floats:
+        return np.array(rows, dtype=float).reshape(len(rows), max(self._columns, 1))
+
+    def _check_columns(self, columns: int) -> None:
+        if self._columns not in (0, columns):
+            raise InputError(f"the constraints returned {columns - 1} values, after {self._columns - 1} before")
+        self._columns = columns
+
+
+def _read_point(point: ArrayLike, dim: int) -> Floats:
+    try:
+        return np.array(point, dtype=float).reshape(dim)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"optimum_x must be a point of {dim} numbers") from error

@@ -1,0 +1,45 @@
+"""Reads what users' functions return, or says what came in place of numbers."""
+
+import numbers
+import reprlib
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from .arrays import Floats
+from .errors import InputError
+
+
+def as_numbers(value: Any, source: str) -> Floats:
+    """A new array, so that the function may reuse its buffer."""
+    if hasattr(value, "detach"):  # a torch tensor, which may track gradients or live on a GPU
+        value = value.tolist()
+    if np.ma.isMaskedArray(value):  # converting would expose whatever lies under the mask
+        value = value.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "fiub" or all(isinstance(item, numbers.Real | Decimal) for item in array.flat):
+            return array.astype(float, order="C")
+    except (TypeError, ValueError, OverflowError):
+        pass
+    shown = " ".join(reprlib.repr(value).split())
+    hint = "; is a `return` missing?" if value is None else ""
+    raise InputError(f"{source} must return real numbers, but returned {shown} ({type(value).__name__}){hint}")
+
+
+def as_cost(value: Any) -> float:
+    array = as_numbers(value, "the objective")
+    if array.size != 1:
+        raise InputError(f"the objective must return one number, but returned the shape {array.shape}")
+    return array.item()
+
+
+def as_cost_column(values: Any, count: int) -> Floats:
+    array = as_numbers(values, "the objective")
+    if array.size != count or array.shape not in ((), (count,), (count, 1)):
+        raise InputError(
+            f"a vectorized objective must return one cost per row, but returned the shape {array.shape} "
+            f"for {count} points"
+        )
+    return array.reshape(count, 1)
