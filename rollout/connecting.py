@@ -1,0 +1,147 @@
+"""The one place that starts Ray or connects to it."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+from ray._private.authentication_test_utils import reset_auth_token_state
+from ray._private.node import Node
+
+from ..problems.errors import InputError
+
+# Without a TPU count, Ray asks a cloud's metadata service for it.
+NODE_OPTIONS: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}, "object_store_memory": 500_000_000}
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR}
+# A socket's path has 103 bytes at most. Ray adds 64 to the folder's, and our own folder adds 17.
+_LONGEST_TEMPORARY_PATH = 22
+_CONNECT_SECONDS = 5
+
+
+@dataclass
+class _PrivateRay:
+    cpus: int
+    folder: str
+    address: str = ""
+    users: int = 0
+
+
+_private: _PrivateRay | None = None
+
+
+@contextmanager
+def private_settings() -> Iterator[None]:
+    """Ray nodes started inside listen on loopback only, ask for a fresh token and call no outside address."""
+    environment = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    }
+    with (
+        patch.dict(os.environ, environment),
+        # These two were read from the environment when Ray was imported.
+        patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
+        # The API server probes cloud metadata addresses, and no setting stops that.
+        patch.object(Node, "start_api_server", lambda *_, **__: None),
+    ):
+        reset_auth_token_state()
+        yield
+
+
+def short_temporary_folder() -> str:
+    fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
+    return tempfile.mkdtemp(prefix="optloom-", dir=None if fits else "/tmp")
+
+
+def _start_private(cpus: int) -> _PrivateRay:
+    global _private
+    _private = started = _PrivateRay(cpus, short_temporary_folder())
+    try:
+        with private_settings():
+            ray.init(address="local", num_cpus=cpus, _temp_dir=started.folder, **NODE_OPTIONS, **_QUIET)
+    except BaseException:
+        stop_private()
+        raise
+    started.address = ray.get_runtime_context().gcs_address
+    return started
+
+
+def _private_is_running() -> bool:
+    return _private is not None and ray.is_initialized() and ray.get_runtime_context().gcs_address == _private.address
+
+
+@atexit.register
+def stop_private() -> None:
+    """End the private Ray, if there is one, and remove its files."""
+    global _private
+    if _private is not None:
+        if not _private.address or _private_is_running():
+            ray.shutdown()
+            reset_auth_token_state()
+        shutil.rmtree(_private.folder, ignore_errors=True)
+        _private = None
+
+
+def _check_reachable(address: str) -> None:
+    """Ray retries a closed port for minutes."""
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdigit() or int(port) > 65_535:
+        raise InputError(f"the address must be HOST:PORT of a Ray head node, or auto, not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error}") from None
+
+
+def _connect(address: str) -> None:
+    if address != "auto":
+        _check_reachable(address)
+    stop_private()
+    try:
+        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 2):
+            ray.init(address=address, **_QUIET)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise InputError(f"cannot use the Ray cluster at {address}: {cause}") from None
+
+
+@contextmanager
+def connection(address: str | None, cpus: int) -> Iterator[bool]:
+    """Make Ray available, with at least `cpus` CPUs if it is a private one. Yields whether it is."""
+    if ray.is_initialized() and not _private_is_running():
+        current = ray.get_runtime_context().gcs_address
+        if address not in (None, "auto", current):
+            raise InputError(f"this process already uses the Ray cluster at {current}, so it cannot join {address}")
+        yield False
+    elif address is not None:
+        _connect(address)
+        try:
+            yield False
+        finally:
+            ray.shutdown()
+    else:
+        if _private and not (_private_is_running() and (_private.cpus >= cpus or _private.users)):
+            stop_private()
+        private = _private or _start_private(cpus)
+        private.users += 1
+        try:
+            yield True
+        finally:
+            private.users -= 1
+            # Linux kills Ray's processes when the thread that started them ends.
+            if not private.users and threading.current_thread() is not threading.main_thread():
+                stop_private()
