@@ -1,0 +1,128 @@
+"""What the designer sees of a problem: features that mean something on a sample of about 4 D points.
+
+None changes when the costs or the box are shifted or scaled. Where a cost would let one outlier decide, its rank is
+used. Each lies in [-1, 1], apart from the two sizes, and is 0 where the sample does not define it.
+"""
+
+import math
+
+import numpy as np
+
+from .distribution import skewness_and_kurtosis
+from .information import tour_slopes, turn_rate
+from .moments import Floats, correlation, standardized
+from .neighbours import nearest_better
+
+DESIGNER_FEATURES = (
+    "log_dim",
+    "log_budget_per_dim",
+    "failed_share",
+    "tied_share",
+    "skewness",
+    "kurtosis",
+    "tail_ratio",
+    "centre_rank",
+    "centre_distance_cor",
+    "best_distance_cor",
+    "nbc_mean_ratio",
+    "nbc_coeff_var",
+    "nbc_fitness_cor",
+    "turn_rate",
+    "linear_r2",
+    "bowl_r2",
+    "separable_r2",
+    "linear_rank_r2",
+    "bowl_rank_r2",
+    "separable_rank_r2",
+    "separable_digits",
+    "slope_concentration",
+    "convexity",
+)
+_SIZES, _FAILED, _SHAPE, _MODELS = slice(0, 2), 2, slice(3, 14), slice(14, None)
+RIDGE = 1e-12  # Keeps the factorisation alive when terms coincide, as the square of a binary variable does with it.
+MAX_DIGITS = 8
+
+
+def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int) -> Floats:
+    """The values of `DESIGNER_FEATURES` for points in the unit cube, the first at its centre. Always finite."""
+    features = np.zeros(len(DESIGNER_FEATURES))
+    dim = max(dim, 1)
+    features[_SIZES] = math.log10(dim) - 1, (math.log10(max(budget, 1) / dim) - 3) / 1.5
+    x, y = np.asarray(x_unit, dtype=np.float64), np.asarray(y, dtype=np.float64)
+    finite = np.isfinite(y)
+    features[_FAILED] = 1 - np.count_nonzero(finite) / max(len(y), 1)
+    if len(y) < 4 or x.shape[1] == 0 or not finite.any():
+        return features
+
+    keys = np.where(finite, y, np.inf)
+    order = keys.argsort(kind="stable")
+    x, keys = x[order], keys[order]
+    ranks = (keys.searchsorted(keys) + keys.searchsorted(keys, side="right") - 1) / (len(y) - 1) - 1
+    with np.errstate(all="ignore"):
+        # Failures count as the worst finite cost. Halving keeps the range from overflowing.
+        scores = standardized(np.minimum(keys, y[finite].max()) / 2)[0]
+        features[_SHAPE] = _shape(x, scores, ranks, centre=int(order.argmin()))
+        if scores[0] < scores[-1]:
+            features[_MODELS] = _models(x, scores, ranks)
+    features[~np.isfinite(features)] = 0
+    features[_FAILED:] = features[_FAILED:].clip(-1, 1)
+    return features
+
+
+def _shape(x: Floats, scores: Floats, ranks: Floats, centre: int) -> list[float]:
+    """Features of the costs' distribution and of distances, for points sorted by cost."""
+    count = len(ranks)
+    skewness, kurtosis = skewness_and_kurtosis(scores) if scores[0] < scores[-1] else (0.0, 0.0)
+    median = scores[count // 2]
+    # In many dimensions the centre is the nearest neighbour of every point, and would hide all others.
+    others = np.arange(count) != centre
+    outer, outer_ranks = x[others], ranks[others]
+    _, mean_ratio, _, variation, follower_correlation = nearest_better(outer, outer_ranks)
+    return [
+        np.count_nonzero(ranks[1:] == ranks[:-1]) / (count - 1),
+        math.asinh(skewness) / 3,
+        math.asinh(kurtosis) / 5,
+        np.tanh(np.log10((scores[-1] - median) / (median - scores[0])) / 2),
+        ranks[centre],
+        correlation(outer_ranks, _distances(outer, x[centre])),
+        correlation(outer_ranks[1:], _distances(outer[1:], outer[0])),
+        np.tanh(5 * (mean_ratio - 0.9)),
+        np.tanh(5 * variation - 0.5),
+        follower_correlation,
+        np.tanh(4 * (turn_rate(tour_slopes(outer, outer_ranks, 0)) - 0.6)),
+    ]
+
+
+def _distances(x: Floats, origin: Floats) -> Floats:
+    steps = x - origin
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", steps, steps)))
+
+
+def _models(x: Floats, scores: Floats, ranks: Floats) -> Floats:
+    """Fits of three nested models, to costs and to ranks: linear, with one common curvature, with one per variable."""
+    count, dim = x.shape
+    features = np.zeros(len(DESIGNER_FEATURES))[_MODELS]
+    sizes = [size for size in (dim, dim + 1, 2 * dim) if size < count - 1]
+    if not sizes:
+        return features
+    linear = x - 0.5
+    squares = linear * linear
+    terms = np.column_stack([linear, squares.sum(axis=1), squares[:, 1:], scores, ranks])
+    terms -= terms.sum(axis=0) / count
+    gram = terms.T @ terms
+    used = sizes[-1]
+    system = gram[:used, :used] + RIDGE * count * np.eye(used)
+    # Row k of the whitened right-hand side is what term k adds to the terms before it.
+    factor = np.linalg.cholesky(system)
+    gains = np.linalg.solve(factor, gram[:used, -2:])
+    unexplained = 1 - (gains * gains).cumsum(axis=0)[np.array(sizes) - 1] / gram.diagonal()[-2:]
+    unexplained *= (count - 1) / (count - 1 - np.array(sizes))[:, None]
+    features[:6].reshape(2, 3)[:, : len(sizes)] = 1 - unexplained.T
+    features[6] = -math.log10(min(max(unexplained[-1, 0], 10.0**-MAX_DIGITS), 1)) / MAX_DIGITS
+    coefficients = np.linalg.solve(factor.T, gains[:, 0])
+    effects = coefficients[:dim] ** 2
+    features[7] = effects.max() / effects.sum()
+    if len(sizes) == 3 and features[6] > 0:
+        curvatures = np.append(coefficients[dim], coefficients[dim] + coefficients[dim + 1 :])
+        features[8] = curvatures.sum() / (np.abs(curvatures).sum() + 1e-3)
+    return features

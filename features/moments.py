@@ -1,0 +1,36 @@
+"""Small statistics that the feature sets share. An undefined one is NaN."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+def standardized(values: Floats) -> tuple[Floats, Floats]:
+    """Each column at mean 0 and variance 1, and the divisors that were used. A constant column becomes 0."""
+    shifted = values - values[0]  # Exactly 0 in a constant column, which subtracting the mean does not promise.
+    reach = np.abs(shifted).max(axis=0)
+    reach = reach + (reach == 0)
+    shifted /= reach  # Squares neither overflow nor vanish.
+    shifted -= shifted.sum(axis=0) / len(values)
+    spread = np.sqrt((shifted * shifted).sum(axis=0) / len(values))
+    spread = spread + (spread == 0)
+    return shifted / spread, reach * spread
+
+
+def deviation(values: Floats) -> float:
+    """The sample standard deviation."""
+    centred = values - values.sum() / np.float64(len(values))
+    return np.sqrt(centred @ centred / (len(values) - 1))  # type: ignore[no-any-return]
+
+
+def correlation(first: Floats, second: Floats) -> float:
+    """Pearson's."""
+    first, second = first - first.sum() / len(first), second - second.sum() / len(second)
+    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
+
+
+def adjusted_r2(unexplained: float, count: int, terms: int) -> float:
+    """From the share of variance that a model with an intercept and `terms` more coefficients leaves."""
+    return 1 - unexplained * (count - 1) / (count - terms - 1) if count != terms + 1 else np.nan
