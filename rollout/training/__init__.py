@@ -1,0 +1,1 @@
+"""Training runs: the recipe behind `optloom train`, and its stages."""
