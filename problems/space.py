@@ -124,7 +124,7 @@ def _read_bounds(bounds: Any) -> tuple[Floats, Floats]:
         raise InputError("bounds must be a (lower, upper) pair of numbers per variable, as in [(-5, 5)] * 3") from error
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
         raise InputError(
-            f"bounds must be a (lower, upper) pair per variable, as in [(-5, 5)] * 3; these have the shape {pairs.shape}"
+            f"bounds must be a (lower, upper) pair per variable, as in [(-5, 5)] * 3, not the shape {pairs.shape}"
         )
     if len(pairs) > MAX_DIM:
         raise InputError(f"{len(pairs):,} variables are more than the limit of {MAX_DIM:,}")

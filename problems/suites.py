@@ -1,12 +1,126 @@
 """Named sets of problems."""
 
-from collections.abc import Sequence
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any, overload
 
 from .budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from .budgets import MAX_BUDGET as MAX_BUDGET
+from .errors import InputError
 from .files import read_problems
+from .generator import GENERATED_DIMS, generated_problem
+from .ioh_suites import ioh_problem
 from .problem import Problem
 from .space import MAX_DIM as MAX_DIM
+from .wide import WIDE_DIMS, wide_problem
+
+MAX_COUNT = 10_000_000
+MAX_SEED = 2**63 - 1
+_MAX_IOH_SEED = 10_000_000  # ioh's instance numbers are 32-bit integers
+_MAX_ROTATED_DIM = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    make: Callable[[int, Sequence[int], int], Problem]  # from (index, dims, seed)
+    dims: tuple[int, ...]
+    count: int  # by default; for each dimension, if `per_dim`
+    per_dim: bool = True
+    endless: bool = True
+    allowed_dims: Sequence[int] = range(1, _MAX_ROTATED_DIM + 1)
+    max_seed: int = MAX_SEED
+
+
+def _generated(split: str, count: int) -> Recipe:
+    summary = f"base functions, sums and hybrids: the {split} families"
+    return Recipe(summary, partial(generated_problem, split), GENERATED_DIMS, count)
+
+
+def _wide(split: str, count: int) -> Recipe:
+    summary = f"mixes, funnels, valleys, walls, noise, fits: the {split} families"
+    return Recipe(summary, partial(wide_problem, split), WIDE_DIMS, count, per_dim=False)
+
+
+def _ioh(name: str, summary: str, count: int) -> Recipe:
+    allowed = range(2, _MAX_ROTATED_DIM + 1)
+    return Recipe(summary, partial(ioh_problem, name), (5, 10, 20), count, allowed_dims=allowed, max_seed=_MAX_IOH_SEED)
+
+
+RECIPES = {
+    "generated": _generated("test", 32),
+    "generated-train": _generated("train", 2400),
+    "generated-validation": _generated("validation", 64),
+    "wide-train": _wide("train", 100_000),
+    "wide-validation": _wide("validation", 500),
+    "wide-test": _wide("test", 500),
+    "bbob": _ioh("bbob", "the 24 noiseless BBOB functions, from ioh", 48),
+    "ma-bbob": _ioh("ma-bbob", "affine mixes of BBOB functions, from ioh", 20),
+    "cec2022": replace(
+        _ioh("cec2022", "the 12 CEC 2022 functions, from ioh", 12), dims=(10, 20), allowed_dims=(10, 20), endless=False
+    ),
+}
+SUMMARIES = {name: recipe.summary for name, recipe in RECIPES.items()}
+SUMMARIES["real-world"] = "engineering designs, atomic clusters and fits to published data"
+
+
+@dataclass(frozen=True)
+class LazySuite(Sequence[Problem]):
+    """Makes each problem when it is asked for. It pickles, and slices, as a few numbers."""
+
+    name: str
+    indices: range
+    dims: tuple[int, ...]
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @overload
+    def __getitem__(self, index: int) -> Problem: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "LazySuite": ...
+
+    def __getitem__(self, index: int | slice) -> "Problem | LazySuite":
+        if isinstance(index, slice):
+            return replace(self, indices=self.indices[index])
+        return RECIPES[self.name].make(self.indices[index], self.dims, self.seed)
+
+    def __repr__(self) -> str:
+        return f"<suite {self.name!r} of {len(self):,} problems>"
+
+
+def suite(
+    name: str | Path, *, count: int | None = None, dims: int | Iterable[int] | None = None, seed: int = 0
+) -> Sequence[Problem]:
+    """A named suite, or the problems of a Python file.
+
+    count: how many problems; a fixed set gives at most all that it has.
+    dims: the dimensions to generate, or to keep of a fixed set.
+    seed: chooses other instances of the same families.
+    """
+    name = str(name)
+    count = None if count is None else _whole("count", count, 1, MAX_COUNT)
+    listed = () if dims is None else dims if isinstance(dims, Iterable) and not isinstance(dims, str) else [dims]
+    chosen = tuple(dict.fromkeys(_whole("a dimension", dim, 1, MAX_DIM) for dim in listed))
+    if name not in RECIPES:
+        return _select(name, _fixed_set(name), chosen)[:count]
+
+    recipe = RECIPES[name]
+    allowed = recipe.allowed_dims
+    for dim in chosen:
+        if dim not in allowed:
+            joint = "to" if isinstance(allowed, range) else "and"
+            raise InputError(f"{name} has the dimensions {allowed[0]} {joint} {allowed[-1]}, not {dim}")
+    chosen = chosen or recipe.dims
+    default = recipe.count * (len(chosen) if recipe.per_dim else 1)
+    size = default if count is None else count if recipe.endless else min(count, default)
+    return LazySuite(name, range(size), chosen, _whole("the seed", seed, 0, recipe.max_seed))
 
 
 def resolve_budget(problem: Problem, budget: int | str | None) -> int:
@@ -16,7 +130,27 @@ def resolve_budget(problem: Problem, budget: int | str | None) -> int:
     return read_budget(budget, problem.dim)
 
 
-def suite(
-    name: str, *, count: int | None = None, dims: Sequence[int] | None = None, seed: int = 0
-) -> Sequence[Problem]:
-    return [problem for problem in read_problems(name) if dims is None or problem.dim in dims][:count]
+def _fixed_set(name: str) -> list[Problem]:
+    if name == "real-world":
+        from .real_world import real_world_problems
+
+        return real_world_problems()
+    if name.lower().endswith(".py"):
+        return read_problems(name)
+    close = get_close_matches(name.lower(), SUMMARIES, n=1)
+    advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(SUMMARIES)}, or give a .py file"
+    raise InputError(f"unknown suite {name!r:.80}: {advice}")
+
+
+def _select(name: str, problems: list[Problem], dims: tuple[int, ...]) -> list[Problem]:
+    kept = [problem for problem in problems if not dims or problem.dim in dims]
+    if not kept:
+        present = sorted({problem.dim for problem in problems})
+        raise InputError(f"{name} has no problem of dimension {' or '.join(map(str, dims))}, only of {present}")
+    return kept
+
+
+def _whole(what: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r:.40}")
+    return int(value)
