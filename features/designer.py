@@ -59,8 +59,8 @@ def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int) -> Float
     x, keys = x[order], keys[order]
     ranks = (keys.searchsorted(keys) + keys.searchsorted(keys, side="right") - 1) / (len(y) - 1) - 1
     with np.errstate(all="ignore"):
-        # Failures count as the worst finite cost. Halving keeps the range from overflowing.
-        scores = standardized(np.minimum(keys, y[finite].max()) / 2)[0]
+        # Failures count as the worst finite cost.
+        scores = standardized(np.minimum(keys, y[finite].max()))[0]
         features[_SHAPE] = _shape(x, scores, ranks, centre=int(order.argmin()))
         if scores[0] < scores[-1]:
             features[_MODELS] = _models(x, scores, ranks)

@@ -1,29 +1,19 @@
 """Compiled passes over all pairs of points, in memory that grows with the points and not with the pairs.
 
-Points come as `columns`, a writable C array of shape (D, n), so that the loops over points vectorise. Each kernel has
-one signature and calls nothing outside this file, which keeps Numba's disk cache valid.
+Points come as `columns`, a writable C array of shape (D, n), so that the loops over points vectorise.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba import njit
 
+from .compiling import kernel
 from .moments import Floats, Ints
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _kernel(function: Function) -> Function:
-    return cast(Function, njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function))
 
 
 def as_columns(points: Floats) -> Floats:
     return np.array(points.T, order="C")
 
 
-@_kernel
+@kernel
 def squared_distances(columns: Floats, origin: int, count: int, out: Floats) -> None:
     """Overwrite `out[:count]` with the squared distances from point `origin` to the first `count` points."""
     for j in range(count):
@@ -41,7 +31,7 @@ def squared_distances(columns: Floats, origin: int, count: int, out: Floats) -> 
             out[j] += (a[j] - a0) ** 2
 
 
-@_kernel
+@kernel
 def find_neighbours(columns: Floats, better: Ints, nearest: Floats, nearest_better: Floats, leader: Ints) -> None:
     """For points sorted by cost, of which the first `better[i]` beat point i, lower three arrays in place.
 
@@ -62,7 +52,7 @@ def find_neighbours(columns: Floats, better: Ints, nearest: Floats, nearest_bett
         nearest[i] = least
 
 
-@_kernel
+@kernel
 def walk_nearest(columns: Floats, costs: Floats, start: int, slopes: Floats) -> None:
     """Fill `slopes` along the tour that always moves to the nearest unvisited point. Shuffles the other arrays."""
     row = np.empty(len(costs))
@@ -79,7 +69,7 @@ def walk_nearest(columns: Floats, costs: Floats, start: int, slopes: Floats) -> 
         slopes[len(slopes) - left] = (costs[here] - costs[left]) / np.sqrt(least)
 
 
-@_kernel
+@kernel
 def sift_pairs(columns: Floats, low: float, high: float, kept: Floats) -> tuple[float, int, int, int, int]:
     """Write to `kept`, as far as they fit, the squared distances that lie strictly between `low` and `high`.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .compiling import kernel
 from .moments import Floats, standardized
 
 DISTRIBUTION = ("ela_distr.skewness", "ela_distr.kurtosis", "ela_distr.number_of_peaks")
@@ -11,8 +12,6 @@ PRINCIPAL_COMPONENTS = tuple(
     for matrix in ("cov_x", "cor_x", "cov_init", "cor_init")
 )
 DENSITY_GRID = 512
-GRID_BLOCK = 32
-KERNEL_REACH = 38.6  # In bandwidths: a Gaussian underflows to 0 beyond it.
 LEAST_MODE_MASS = 0.1
 EXPLAINED_SHARE = 0.9
 
@@ -40,14 +39,8 @@ def _count_peaks(scores: Floats, scale: float) -> int:
     bandwidth = count**-0.2 * np.sqrt(count / (count - 1))
     centres, bandwidth = scores / bandwidth, bandwidth * scale
     grid = np.linspace(centres[0] - 3, centres[-1] + 3, DENSITY_GRID)
-    density = np.empty(DENSITY_GRID)
-    for start in range(0, DENSITY_GRID, GRID_BLOCK):
-        block = grid[start : start + GRID_BLOCK]
-        first, last = centres.searchsorted([block[0] - KERNEL_REACH, block[-1] + KERNEL_REACH])
-        terms = block[:, None] - centres[first:last]
-        terms *= terms
-        terms *= -0.5
-        density[start : start + GRID_BLOCK] = np.exp(terms, out=terms).sum(axis=1)
+    density = np.zeros(DENSITY_GRID)
+    _add_gaussians(centres - grid[0], float(grid[1] - grid[0]), density)
     density /= count * bandwidth * np.sqrt(2 * np.pi)
     inner = density[1:-2]
     valleys = 1 + np.flatnonzero((inner < density[:-3]) & (inner < density[2:-1]))
@@ -57,6 +50,23 @@ def _count_peaks(scores: Floats, scale: float) -> int:
         for left, right in zip([0, *valleys], [*(valleys - 1), DENSITY_GRID - 1], strict=True)
         if right > left
     )
+
+
+@kernel
+def _add_gaussians(centres: Floats, step: float, density: Floats) -> None:
+    """Add exp(-(i * step - centre)² / 2) to each `density[i]`. The ratios of neighbouring terms are geometric."""
+    decay = np.exp(-step * step)
+    for centre in centres:
+        below = int(centre / step)
+        for start, stop, way in ((below, -1, -1), (below + 1, len(density), 1)):
+            gap = abs(start * step - centre)
+            term, ratio = np.exp(-gap * gap / 2), np.exp(-gap * step - step * step / 2)
+            for i in range(start, stop, way):
+                if term < 1e-300:
+                    break
+                density[i] += term
+                term *= ratio
+                ratio *= decay
 
 
 def principal_components(x: Floats, y: Floats) -> list[float]:

@@ -22,9 +22,12 @@ META_MODEL = tuple(
         "quad_w_interact.adj_r2",
     )
 )
-# Conjugate gradients stop when the gradient is this small beside the first one. R² errs by about its square.
-GRADIENT_TOLERANCE = 1e-6
-MAX_STEPS = 300
+# R² errs by up to the squared gradient over the least eigenvalue. A slow descent betrays a small eigenvalue, so the
+# bound on the squared gradient, relative to the residual, tightens with each step.
+FIRST_TOLERANCE = 1e-8
+TIGHTENING = 0.88
+MAX_STEPS = 200
+PERFECT_FIT = 1e-11
 
 
 def meta_model(x: Floats, y: Floats) -> list[float]:
@@ -51,7 +54,12 @@ def meta_model(x: Floats, y: Floats) -> list[float]:
 
 def _fit(terms: Floats, target: Floats) -> tuple[Floats, float]:
     """Least-squares coefficients of centred terms, and the adjusted R²."""
-    coefficients = np.asarray(np.linalg.lstsq(terms, target)[0], dtype=np.float64)
+    coefficients = np.zeros(terms.shape[1])
+    rank = 0
+    if len(terms) > terms.shape[1]:  # The normal equations are much quicker, and accurate unless they lose rank.
+        coefficients[:], _, rank, _ = np.linalg.lstsq(terms.T @ terms, terms.T @ target, rcond=1e-7)
+    if rank < terms.shape[1]:
+        coefficients[:] = np.linalg.lstsq(terms, target)[0]
     residual = target - terms @ coefficients
     return coefficients, adjusted_r2(residual @ residual / (target @ target), *terms.shape)
 
@@ -71,12 +79,13 @@ def _fit_with_products(terms: Floats, target: Floats) -> float:
     preconditioner = np.triu(np.where(variances > 1e-12, 1 / variances, 0), 1)
 
     residual, direction, previous = target.copy(), np.zeros_like(variances), np.inf
-    for _ in range(MAX_STEPS):
+    for step in range(MAX_STEPS):
         gradient = np.multiply(factors, residual, out=products) @ factors.T
         scaled = gradient * preconditioner
         steepness = np.vdot(gradient, scaled)
-        if steepness <= (GRADIENT_TOLERANCE * count) ** 2:
-            return adjusted_r2(residual @ residual / (target @ target), count, size)
+        left = residual @ residual
+        if left <= PERFECT_FIT * count or steepness <= FIRST_TOLERANCE * TIGHTENING**step * count * left:
+            return adjusted_r2(left / (target @ target), count, size)
         direction = scaled + steepness / previous * direction
         change = np.einsum("ij,ij->j", np.matmul(direction, factors, out=products), factors)
         change -= change.mean()

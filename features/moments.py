@@ -9,14 +9,15 @@ Ints = NDArray[np.int64]
 
 def standardized(values: Floats) -> tuple[Floats, Floats]:
     """Each column at mean 0 and variance 1, and the divisors that were used. A constant column becomes 0."""
-    shifted = values - values[0]  # Exactly 0 in a constant column, which subtracting the mean does not promise.
+    # Exactly 0 in a constant column, which subtracting the mean does not promise. Halves cannot overflow.
+    shifted = values / 2 - values[0] / 2
     reach = np.abs(shifted).max(axis=0)
     reach = reach + (reach == 0)
     shifted /= reach  # Squares neither overflow nor vanish.
     shifted -= shifted.sum(axis=0) / len(values)
     spread = np.sqrt((shifted * shifted).sum(axis=0) / len(values))
     spread = spread + (spread == 0)
-    return shifted / spread, reach * spread
+    return shifted / spread, reach * spread * 2
 
 
 def deviation(values: Floats) -> float:
