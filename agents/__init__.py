@@ -1,1 +1,11 @@
-"""Policies and the rules that train them."""
+"""Policies and learning rules. Importing this package registers the Gymnasium environment `optloom/Control-v0`."""
+
+import gymnasium
+
+CONTROL_ENVIRONMENT = "optloom/Control-v0"
+
+gymnasium.register(
+    CONTROL_ENVIRONMENT,
+    entry_point=f"{__name__}.environment:ControlEnv",
+    vector_entry_point=f"{__name__}.environment:ControlVectorEnv",
+)
