@@ -24,7 +24,7 @@ class Constraint:
         """The values at one point."""
         if self.vectorized:
             return self.over(point[None]).ravel()
-        values = as_numbers(self.fun(point.copy(), *self.args), "a constraint").ravel()
+        values = _read_values(self.fun(point.copy(), *self.args)).ravel()
         if self.limits is None:
             return values
         if self.limits[0].size not in (1, values.size):
@@ -37,13 +37,21 @@ class Constraint:
         """One row of values for each point."""
         if not self.vectorized:
             return stack_rows([self.at(point) for point in points])
-        values = as_numbers(self.fun(points.copy()), "a constraint")
+        values = _read_values(self.fun(points.copy()))
         if values.ndim not in (1, 2) or len(values) != len(points):
             raise InputError(
                 f"a vectorized constraint must return one row per point, but returned the shape {values.shape} "
                 f"for {len(points)} points"
             )
         return values.reshape(len(points), -1)
+
+
+def _read_values(returned: Any) -> Floats:
+    # False is 0, which would pass as feasible.
+    first = returned[0] if isinstance(returned, list | tuple) and returned else returned
+    if isinstance(first, bool) or getattr(first, "dtype", None) == np.bool_:
+        raise InputError("a constraint must return a margin that is >= 0 where feasible, not True or False")
+    return as_numbers(returned, "a constraint")
 
 
 def stack_rows(rows: list[Floats]) -> Floats:

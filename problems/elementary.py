@@ -1,10 +1,11 @@
 """Sine, exponential and logarithm as polynomials. Loops over these vectorise; loops that call libm do not."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
-from numba.extending import register_jitable
+from numba import int64, njit
+from numba.extending import intrinsic, register_jitable
 
 from .compiling import FAST_MATH, Function
 
@@ -24,6 +25,29 @@ def kernel_part(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
+
+
+def merged(function: Function) -> Function:
+    """Pasted into its caller before compiling. Each level of real calls compiles all below it once more."""
+    return cast(Function, njit(inline="always")(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def span(_: Any, array: Any, start: Any, size: Any) -> Any:
+    """`array[start : start + size]`, without the clipping and counting that cost more than a small function does.
+
+    Nothing is checked, and the view does not keep the array alive.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.data = builder.gep(view.data, [arguments[1]])
+        view.nitems = arguments[2]
+        view.shape = builder.insert_value(view.shape, arguments[2], 0)
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array, int64, int64), generate
 
 
 @inlined

@@ -13,7 +13,7 @@ import numpy as np
 
 from .arrays import Floats, Ints
 from .compiling import fast_kernel
-from .elementary import exp, inlined, kernel_part, log
+from .elementary import exp, kernel_part, log, merged, span
 from .planted import fit_error, pairs_error
 from .shapes import Shape, chained_error, kinked_error, oscillate, rippled_error, scattered_error, smooth_error
 
@@ -126,6 +126,12 @@ def _subtract(x: Floats, shift: Floats, out: Floats) -> None:
 
 
 @kernel_part
+def _multiply(x: Floats, factors: Floats, out: Floats) -> None:
+    for i in range(len(x)):
+        out[i] = x[i] * factors[i]
+
+
+@kernel_part
 def _rotate(matrix: Floats, moved: Floats, z: Floats) -> None:
     """Four rows at a time, which share their loads. The matrix is padded to suit.
 
@@ -133,7 +139,8 @@ def _rotate(matrix: Floats, moved: Floats, z: Floats) -> None:
     """
     dim = len(moved)
     for i in range(0, dim, 4):
-        a, b, c, d = matrix[i * dim :], matrix[(i + 1) * dim :], matrix[(i + 2) * dim :], matrix[(i + 3) * dim :]
+        a, b = span(matrix, i * dim, dim), span(matrix, (i + 1) * dim, dim)
+        c, d = span(matrix, (i + 2) * dim, dim), span(matrix, (i + 3) * dim, dim)
         za = zb = zc = zd = 0.0
         for j in range(dim):
             here = moved[j]
@@ -145,12 +152,12 @@ def _rotate(matrix: Floats, moved: Floats, z: Floats) -> None:
 
 
 @kernel_part
-def _warp(y: Floats, oscillating: int, asymmetry: float, bend: float) -> None:
-    """In place. Each warp keeps 0 where it is."""
+def _warp(z: Floats, y: Floats, oscillating: int, asymmetry: float, bend: float) -> None:
+    """From z to y. Each warp keeps 0 where it is."""
     size = len(y)
-    if bend:
-        for i in range(size - 1, 0, -1):
-            y[i] += bend * y[i - 1] * y[i - 1]
+    y[0] = z[0]
+    for i in range(size - 1):
+        y[i + 1] = z[i + 1] + bend * z[i] * z[i]
     if oscillating:
         for i in range(size):
             y[i] = oscillate(y[i])
@@ -162,7 +169,7 @@ def _warp(y: Floats, oscillating: int, asymmetry: float, bend: float) -> None:
             y[i] = y[i] * factor if y[i] > 0 else y[i]
 
 
-@inlined
+@merged
 def _shape_error(shape: int, z: Floats, following: Floats, data: Floats, work: Floats) -> float:
     if shape <= Shape.EXPONENTIALS:
         return smooth_error(shape, z, following, data)
@@ -179,10 +186,10 @@ def _shape_error(shape: int, z: Floats, following: Floats, data: Floats, work: F
 
 @kernel_part
 def _wall_error(moved: Floats, wall: Floats) -> float:
-    curvature, margin, step, slope, pull, normal = wall[0], wall[1], wall[2], wall[3], wall[4], wall[5:]
+    curvature, margin, step, slope, pull = wall[0], wall[1], wall[2], wall[3], wall[4]
     beyond = -margin
     for i in range(len(moved)):
-        beyond += moved[i] * (normal[i] + curvature * moved[i])
+        beyond += moved[i] * (wall[5 + i] + curvature * moved[i])
     return float(step + slope * beyond if beyond > 0 else -pull * beyond)
 
 
@@ -201,34 +208,32 @@ def _hashed_normal(x: Floats) -> float:
     return (total / 0xFFFF - 2) * math.sqrt(3)
 
 
-@kernel_part
+@merged
 def _cost(x: Floats, reals: Floats, ints: Ints, scratch: Floats) -> float:
     dim, combination = len(x), ints[1]
-    moved, z, y, work = scratch[:dim], scratch[dim:], scratch[2 * dim + 4 :], scratch[3 * dim + 8 :]
+    moved, z = span(scratch, 0, dim), span(scratch, dim, dim + 4)
+    work = span(scratch, 3 * dim + 8, _SCRATCH)
     error = math.inf if combination == Combination.LOWEST else 0.0
     for index in range(ints[0]):
-        term = ints[_HEADER + _PER_TERM * index :]
-        frame_kind, frame, shape, start, size = term[0], reals[term[1] :], term[2], term[3], term[4]
-        oscillating, numbers, data_size = term[5], reals[term[6] :], term[7]
-        weight, floor, asymmetry, bend, scales = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4:]
+        term = span(ints, _HEADER + _PER_TERM * index, _PER_TERM)
+        frame_kind, frame_at, shape, start, size = term[0], term[1], term[2], term[3], term[4]
+        oscillating, at, data_size = term[5], term[6], term[7]
+        weight, floor, asymmetry, bend = reals[at], reals[at + 1], reals[at + 2], reals[at + 3]
+        scales, data = span(reals, at + 4, size), span(reals, at + 4 + size, data_size)
         if frame_kind != _SAME_FRAME:
-            _subtract(x, frame, moved)
-            matrix = frame[dim:]
+            _subtract(x, span(reals, frame_at, dim), moved)
+            matrix = span(reals, frame_at + dim, dim * dim if frame_kind == _MATRIX else dim)
             if frame_kind == _MATRIX:
                 _rotate(matrix, moved, z)
             else:
-                for i in range(dim):
-                    z[i] = moved[i] * matrix[i]
-        source = z[start:]
+                _multiply(moved, matrix, z)
+        source, y, following = span(z, start, size), span(scratch, 2 * dim + 4, size), span(scratch, 2 * dim + 5, size)
         if oscillating or asymmetry or bend:
-            for i in range(size):
-                y[i] = source[i]
-            source = y[:size]
-            _warp(source, oscillating, asymmetry, bend)
-        for i in range(size):
-            y[i] = source[i] * scales[i]
-        y[size] = y[0]
-        part = _shape_error(shape, y[:size], y[1:], scales[size : size + data_size], work)
+            _warp(source, y, oscillating, asymmetry, bend)
+            source = y
+        _multiply(source, scales, y)
+        following[size - 1] = y[0]
+        part = _shape_error(shape, y, following, data, work)
         if combination == Combination.SUM:
             error += weight * part
         elif combination == Combination.LOG_MEAN:
@@ -242,9 +247,9 @@ def _cost(x: Floats, reals: Floats, ints: Ints, scratch: Floats) -> float:
     if power != 1:  # linear below the knee, where a root's infinite slope would put small errors out of reach
         error = math.pow(_POWER_KNEE, power) * math.expm1(power * math.log1p(error / _POWER_KNEE))
     if ints[2]:
-        _subtract(x, reals[5:], moved)
+        _subtract(x, span(reals, 5, dim), moved)
         for index in range(ints[2]):
-            error += _wall_error(moved, reals[(5 + dim) * (index + 1) :])
+            error += _wall_error(moved, span(reals, (5 + dim) * (index + 1), 5 + dim))
     if terrace and error > 0:
         error = math.exp(terrace * np.ceil(math.log(error) / terrace))
     if noise:
@@ -256,4 +261,4 @@ def _cost(x: Floats, reals: Floats, ints: Ints, scratch: Floats) -> float:
 def evaluate_landscape(x: Floats, reals: Floats, ints: Ints, out: Floats) -> None:
     scratch = np.empty(3 * x.shape[1] + 8 + _SCRATCH)
     for row in range(x.shape[0]):
-        out[row] = _cost(x[row], reals, ints, scratch)
+        out[row] = _cost(span(x[row], 0, x.shape[1]), reals, ints, scratch)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .arrays import Floats
-from .elementary import exp, inlined, kernel_part, sin_turns
+from .elementary import exp, inlined, kernel_part, sin_turns, span
 
 SPRING, MORSE, SOFT_CORE = range(3)
 SIGMOID, BUMP, WAVE, DECAY = range(4)
@@ -30,7 +30,7 @@ def plant_pairs(law: int, solution: Floats, rng: np.random.Generator) -> Floats:
 @kernel_part
 def pairs_error(z: Floats, data: Floats) -> float:
     law, axes, stiffness, size = data[0], int(data[1]), data[2], len(z)
-    solution, pairs = data[3:], data[3 + size :]
+    solution, pairs = span(data, 3, size), span(data, 3 + size, len(data) - 3 - size)
     total = 0.0
     for i in range(size // axes * axes if len(pairs) else 0, size):  # variables that no pair holds
         total += z[i] * z[i]
@@ -76,7 +76,7 @@ def _parameter(z: Floats, solution: Floats, index: int) -> float:
 def fit_error(z: Floats, data: Floats, residuals: Floats) -> float:
     curve, size = data[0], len(z)
     count = (len(data) - 1 - size) // 2
-    solution, times, observed = data[1:], data[1 + size :], data[1 + size + count :]
+    solution, times, observed = span(data, 1, size), span(data, 1 + size, count), span(data, 1 + size + count, count)
     for k in range(count):
         residuals[k] = observed[k]
     for i in range(0, size, 3):

@@ -10,7 +10,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from .arrays import Floats
-from .elementary import exp, inlined, kernel_part, log, positive_part, ripple, sin_turns
+from .elementary import exp, inlined, kernel_part, log, positive_part, ripple, sin_turns, span
 
 TURN = 1 / math.tau
 SCHWEFEL_OPTIMUM = 420.968746359982
@@ -103,7 +103,7 @@ def _peaks(z: Floats, data: Floats, depths: Floats) -> float:
     for k in range(count):
         depths[k] = data[k]
     for i in range(len(z)):
-        centres, widths, here = data[(2 * i + 1) * count :], data[(2 * i + 2) * count :], z[i]
+        centres, widths, here = span(data, (2 * i + 1) * count, count), span(data, (2 * i + 2) * count, count), z[i]
         for k in range(count):
             depths[k] += widths[k] * (here - centres[k]) * (here - centres[k])
     least = depths[0]
@@ -151,7 +151,7 @@ def kinked_error(shape: int, z: Floats, data: Floats) -> float:
     size = len(z)
     total = 0.0
     if shape == Shape.SHARP_RIDGE:
-        return float(z[0] * z[0] + 100 * math.sqrt(_squares(z[1:])))
+        return float(z[0] * z[0] + 100 * math.sqrt(_squares(span(z, 1, size - 1))))
     if shape == Shape.STEP_ELLIPSOID:
         for i in range(size):
             stepped = np.floor(0.5 + z[i]) if abs(z[i]) > 0.5 else np.floor(0.5 + 10 * z[i]) * 0.1
