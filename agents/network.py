@@ -56,7 +56,7 @@ def _rectified(x: Array) -> Array:
 
 
 class Transformer:
-    """One pass over a batch of rows, fed at once or a few tokens at a time. It keeps the keys and values it has seen."""
+    """One pass over a batch of rows, fed at once or a few tokens at a time. It keeps its keys and values."""
 
     def __init__(self, weights: Weights, features: Array) -> None:
         self.weights, self.xp = weights, library_of(features)
@@ -68,7 +68,7 @@ class Transformer:
     def logits(self, tokens: Array) -> Array:
         """Read the next `tokens` (rows, count); return logits (rows, count, vocabulary) for what follows each."""
         weights = self.weights
-        positions = self.xp.arange(self.length, self.length + tokens.shape[1])
+        positions = self.xp.arange(self.length, self.length + tokens.shape[1], device=tokens.device)
         x = weights["token_in"][tokens] + weights["position"][positions.clip(max=POSITIONS - 1)] + self.context
         for layer in range(LAYERS):
             x = x + self._attend(layer, _normalised(x), positions) @ weights[f"{layer}.attention_out"]
@@ -81,7 +81,7 @@ class Transformer:
         projected = (x @ self.weights[f"{layer}.attention_in"]).reshape(rows, count, 3 * HEADS, -1).swapaxes(1, 2)
         known = self._remember(layer, projected[:, HEADS:])
         affinities = projected[:, :HEADS] @ known[:, :HEADS].swapaxes(2, 3) * (WIDTH / HEADS) ** -0.5
-        earlier = self.xp.arange(self.length + count) <= positions[:, None]
+        earlier = self.xp.arange(self.length + count, device=x.device) <= positions[:, None]
         mixed = self.xp.exp(masked_log_softmax(affinities, earlier)) @ known[:, HEADS:]
         return mixed.swapaxes(1, 2).reshape(rows, count, WIDTH)
 

@@ -1,0 +1,94 @@
+"""A policy's weights, as plain NumPy arrays, and their file."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..features.designer import DESIGNER_FEATURES
+from ..operators.pipeline import Pipeline
+from ..operators.registry import all_operators
+from ..problems.errors import InputError
+from .network import TOKEN_WEIGHTS, random_weights, weight_shapes
+from .storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
+from .vocabulary import BLANK, read_knob_token, registry_tokens
+
+DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
+POLICY_FILE = "policy.safetensors"  # in a training run's folder
+# Low enough that a new token changes no design before it is trained.
+NEWCOMER_BIAS = -8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Designer:
+    """The network's weights, with the names of the tokens and features that their rows stand for."""
+
+    tokens: tuple[str, ...]
+    features: tuple[str, ...]
+    weights: Arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    designer: Designer
+    controller: Arrays | None = None
+    record: dict[str, Any] = field(default_factory=dict)  # how the weights were made
+
+
+def untrained_designer(seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
+    tokens = tuple(registry_tokens(examples))
+    weights = random_weights(len(DESIGNER_FEATURES), len(tokens), np.random.default_rng(seed))
+    return Designer(tokens, tuple(DESIGNER_FEATURES), weights)
+
+
+def extended(designer: Designer, seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
+    """The designer with the operators, knobs and levels that it did not know, all of them unlikely at first."""
+    fresh = [token for token in registry_tokens(examples) if token not in designer.tokens]
+    rows = random_weights(1, len(fresh) + 1, np.random.default_rng(seed))
+    for number, token in enumerate(fresh):
+        is_default = False
+        if token.startswith("knob "):
+            name, label, value = read_knob_token(token)
+            is_default = value == all_operators()[name].knobs[label].default
+        rows["token_bias"][number] = 0.0 if is_default else NEWCOMER_BIAS
+    grown = {name: np.concatenate([designer.weights[name], rows[name][: len(fresh)]]) for name in TOKEN_WEIGHTS}
+    return Designer((*designer.tokens, *fresh), designer.features, designer.weights | grown)
+
+
+def pack(policy: Policy) -> tuple[Arrays, dict[str, Any]]:
+    arrays = with_prefix("designer", policy.designer.weights) | with_prefix("controller", policy.controller or {})
+    return arrays, {"tokens": policy.designer.tokens, "features": policy.designer.features, "made": policy.record}
+
+
+def unpack(arrays: Arrays, header: dict[str, Any], source: str | Path) -> Policy:
+    try:
+        designer = Designer(tuple(header["tokens"]), tuple(header["features"]), under_prefix("designer", arrays))
+        record = dict(header["made"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source} is damaged: its list of tokens or features is missing") from error
+    shapes = {name: array.shape for name, array in designer.weights.items()}
+    if shapes != weight_shapes(len(designer.features), len(designer.tokens)) or BLANK not in designer.tokens:
+        raise InputError(f"{source} is damaged: its weights do not fit the designer's network")
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(f"{source} is damaged: some weights are not finite")
+    return Policy(designer, under_prefix("controller", arrays) or None, record)
+
+
+def save_policy(policy: Policy, path: str | Path) -> None:
+    save_arrays(path, *pack(policy), kind="policy")
+
+
+def load_policy(source: str | os.PathLike[str] | Policy = "default") -> Policy:
+    """'default' (the shipped weights), 'untrained', a policy file, or the folder of a training run."""
+    if isinstance(source, Policy):
+        return source
+    if source == "untrained":
+        return Policy(untrained_designer(), record={"untrained": True})
+    path = DEFAULT_WEIGHTS if source == "default" else Path(source)
+    path = path / POLICY_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"there is no policy at {path}: give 'default', 'untrained' or a file from `optloom train`")
+    return unpack(*load_arrays(path, "policy"), path)

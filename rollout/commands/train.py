@@ -1,0 +1,32 @@
+"""`optloom train`: the whole recipe by default, or neuroevolution alone."""
+
+from typing import Annotated
+
+from tyro.conf import subcommand
+
+from ..training.evolving_options import AgentOptions, ControllerOptions
+from ..training.options import RecipeOptions
+
+Options = (
+    Annotated[RecipeOptions, subcommand("policy", is_default=True)]
+    | Annotated[ControllerOptions, subcommand("controller")]
+    | Annotated[AgentOptions, subcommand("agent")]
+)
+
+
+def main(options: Options) -> int:
+    if isinstance(options, AgentOptions):
+        from ..training import evolving_agent
+
+        return evolving_agent.main(options)
+    if isinstance(options, ControllerOptions):
+        from ..training import evolving_controller
+
+        return evolving_controller.main(options)
+    from ..training.running import POLICY_FILE, PORTFOLIO_FILE, train
+
+    train(options)
+    for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):
+        if (options.out / name).exists():
+            print(f"{what} is in {options.out / name}")
+    return 0

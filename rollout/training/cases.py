@@ -1,0 +1,111 @@
+"""Seeded streams of cases to train and validate on."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count as count_from
+
+import numpy as np
+
+from ...operators import Pipeline
+from ...operators.seeds import episode_seed
+from ...problems.arrays import Floats
+from ...problems.errors import InputError
+from ...problems.measures import TARGET_ERRORS, Trace
+from ...problems.problem import Problem
+from ...problems.suites import resolve_budget, suite
+from .scoring import Case, Scorer, Trial, work
+
+GENERATED_SHARE = 0.25
+SUITE_SIZE = 100_000
+# In units of `work`. Generated problems beyond the first are drawn in inverse proportion to their work, and have
+# their budget cut to the second: a long episode teaches no more than a short one.
+EASY_WORK = 2.5e5
+MOST_WORK = 1.3e6
+
+HELD_OUT_SHARE = 0.25
+MOST_OWN_PROBLEMS = 400
+SCOUTS = ("portfolio", "bipop-cma", "jso")
+# Targets around a reference cost, as shares of the gap from the first costs found down to it.
+REFERENCE_SHARES = np.concatenate([np.logspace(-0.2, -8, 40), -np.logspace(-5, -0.5, 10)])
+
+
+@dataclass(frozen=True)
+class Cases:
+    """An endless stream of cases. A case depends only on the seed, the purpose it is drawn for, and its number."""
+
+    suites: Sequence[Sequence[Problem]]
+    shares: Sequence[float]
+    seed: int
+    thinned: bool = False
+    targets: dict[str, Floats] = field(default_factory=dict)  # by identity, where the optimum is unknown
+
+    def take(self, purpose: str, count: int, start: int = 0) -> list[Case]:
+        return [self._case(purpose, number) for number in range(start, start + count)]
+
+    def _case(self, purpose: str, number: int) -> Case:
+        seed = episode_seed(self.seed, purpose, number)
+        problem, budget = self._draw(np.random.default_rng(seed))
+        problem = copy.copy(problem)
+        problem.budget = budget
+        if problem.optimum is not None:
+            return Case(problem, budget, seed, problem.optimum + TARGET_ERRORS)
+        return Case(problem, budget, seed, self.targets[problem.identity])
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Problem, int]:
+        for attempt in count_from():
+            problems = self.suites[rng.choice(len(self.suites), p=self.shares)]
+            problem = problems[int(rng.integers(len(problems)))]
+            budget = resolve_budget(problem, None)
+            if not self.thinned or rng.random() * work(problem.dim, budget) < EASY_WORK or attempt > 100:
+                break
+        return problem, min(budget, int(MOST_WORK / work(problem.dim, 1))) if self.thinned else budget
+
+
+def generated_cases(part: str, seed: int) -> Cases:
+    """`part` is 'train' or 'validation'; the two share no family."""
+    suites = [suite(f"{name}-{part}", count=SUITE_SIZE, seed=seed) for name in ("wide", "generated")]
+    return Cases(suites, (1 - GENERATED_SHARE, GENERATED_SHARE), seed, thinned=True)
+
+
+def hold_out(problems: Sequence[Problem], seed: int) -> tuple[list[Problem], list[Problem]]:
+    """Problems to train on and problems to validate on. A single problem serves for both, with different seeds."""
+    order = np.random.default_rng(seed).permutation(len(problems))[:MOST_OWN_PROBLEMS]
+    shuffled = [problems[int(index)] for index in order]
+    held = max(round(HELD_OUT_SHARE * len(shuffled)), 1)
+    return shuffled[held:] or shuffled, shuffled[:held]
+
+
+def own_cases(problems: Sequence[Problem], seed: int, targets: dict[str, Floats]) -> Cases:
+    return Cases([problems], (1.0,), seed, targets=targets)
+
+
+def scout_targets(problems: Sequence[Problem], seed: int, scorer: Scorer) -> dict[str, Floats]:
+    """Targets for each problem without a known optimum, around the best cost that a few presets find on it."""
+    unknown = {problem.identity: problem for problem in problems if problem.optimum is None}
+    scouts = [Pipeline.parse(name) for name in SCOUTS]
+    trials = []
+    for identity, problem in unknown.items():
+        case = Case(problem, resolve_budget(problem, None), 0, np.empty(0))
+        trials += [Trial(replace(case, seed=episode_seed(seed, identity, i)), p) for i, p in enumerate(scouts)]
+    traces = scorer.traces(trials)
+    return {
+        identity: _targets_around(problem, traces[i * len(scouts) : (i + 1) * len(scouts)])
+        for i, (identity, problem) in enumerate(unknown.items())
+    }
+
+
+def _targets_around(problem: Problem, traces: Sequence[Trace]) -> Floats:
+    """Some targets lie below the reference, so that a policy is paid for beating it."""
+    found = [trace for trace in traces if len(trace.costs)]
+    if not found:
+        raise InputError(f"cannot train on {problem.name!r}: no feasible point with a finite cost was found on it")
+    reference = min(trace.costs[-1] for trace in found)
+    early = min(4 * problem.dim, resolve_budget(problem, None) // 10)
+    start = np.median([trace.best_at(np.maximum(trace.evaluations[:1], early))[0] for trace in found])
+    return np.asarray(reference + (start - reference) * REFERENCE_SHARES)
+
+
+def make_cases(problems: Sequence[Problem], count: int, seed: int, scorer: Scorer) -> list[Case]:
+    """`count` cases drawn from the problems, whether or not their optima are known."""
+    return own_cases(problems, seed, scout_targets(problems, seed, scorer)).take("cases", count)
