@@ -1,0 +1,179 @@
+"""Runs an outside optimizer under the engine's accounting: one hard budget, one best point, one trace.
+
+>>> from scipy.optimize import differential_evolution
+>>> def scipy_de(fun, bounds, budget, seed):
+...     differential_evolution(fun, bounds, rng=seed, maxiter=budget)
+>>> run_baseline(scipy_de, Problem(lambda x: x @ x, [(-5, 5)] * 3), budget=100, seed=0).evaluations
+100
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..operators.outcome import Outcome
+from ..operators.sample import sample_points
+from ..operators.seeds import stream
+from ..problems.arrays import Floats
+from ..problems.errors import InputError
+from ..problems.measures import SOLVED_ERROR, Trace
+from ..problems.problem import Problem
+
+INFEASIBLE = 1e20
+SEEDS = 2**31  # What every library accepts.
+REMEMBERED_POINTS = 2_000
+_NONE_YET = (math.inf, math.inf)
+
+
+class SearchOver(BaseException):
+    """Ends an outside optimizer. Not an `Exception`, so that the optimizer's own handlers let it pass."""
+
+
+class Objective:
+    """The `fun` that an outside optimizer gets. Its methods take one point, or a batch with one point per row.
+
+    Each point is charged, after being clipped to the box and rounded where a variable is an integer. The call that
+    spends the budget, or reaches a known optimum, raises `SearchOver`, and so does each later one.
+    """
+
+    def __init__(self, problem: Problem, budget: int, sample_size: int) -> None:
+        self.constrained = bool(problem.constraints)
+        self.evaluations = 0
+        self.over = False
+        self.failure: BaseException | None = None
+        self._problem, self._budget, self._sample_size = problem, budget, sample_size
+        space = problem.space
+        self._integers = np.flatnonzero(space.lower < space.upper)[space.integer]
+        self._best, self._best_x, self._best_cost = _NONE_YET, space.to_box(np.full(space.free_dim, 0.5)), math.nan
+        self._improvements: dict[int, float] = {}
+        self._first_costs: list[float] = []
+        self._recent: dict[bytes, Floats] = {}
+        self._free_calls = 0
+
+    def __deepcopy__(self, _: object) -> "Objective":
+        return self  # Some libraries copy their problem; the copies must share one budget.
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """The cost; `INFEASIBLE * (1 + violation)` at an infeasible point; infinite in place of NaN."""
+        points = self._points(x)
+        keys = [INFEASIBLE * (1 + violation) if violation else cost for violation, cost in self._evaluate(points)[1]]
+        return keys[0] if points.ndim == 1 else np.array(keys)
+
+    def values(self, x: ArrayLike) -> Floats:
+        """The cost and then the constraints' values, feasible when >= 0, as the problem gave them."""
+        points = self._points(x)
+        values = self._evaluate(points)[0]
+        return values[0] if points.ndim == 1 else values
+
+    def cost(self, x: ArrayLike) -> float:
+        """One point's cost with no penalty. With `constraints`, it serves optimizers that handle constraints."""
+        return float(self._recalled(x)[0])
+
+    def constraints(self, x: ArrayLike) -> Floats:
+        """One point's constraint values. A point that was evaluated lately is not charged again."""
+        return self._recalled(x)[1:].copy()
+
+    def _recalled(self, x: ArrayLike) -> Floats:
+        point = self._points(x).reshape(self._problem.dim)
+        known = None if self.over else self._recent.get(point.tobytes())
+        if known is None:
+            return self.values(point)
+        # An optimizer that circles among remembered points would never spend its budget.
+        self._free_calls += 1
+        if self._free_calls > REMEMBERED_POINTS:
+            return self.values(point)
+        return known
+
+    def _points(self, x: ArrayLike) -> Floats:
+        space = self._problem.space
+        points = np.asarray(x, dtype=float)
+        if points.ndim == 0:
+            points = points.reshape(1)
+        if points.ndim > 2 or points.shape[-1] != space.dim:
+            raise InputError(f"the baseline must pass points of {space.dim} variables, not the shape {points.shape}")
+        points = np.fmin(np.fmax(points, space.lower), space.upper)  # Unlike `clip`, these also replace NaN.
+        if len(self._integers):
+            points[..., self._integers] = np.floor(points[..., self._integers] + 0.5)
+        return points
+
+    def _evaluate(self, points: Floats) -> tuple[Floats, list[tuple[float, float]]]:
+        """The values, and each point's rank as (violation, cost)."""
+        if self.over:
+            raise SearchOver
+        batch = points.reshape(-1, self._problem.dim)[: self._budget - self.evaluations]
+        try:
+            values = self._problem.evaluate(batch)
+        except BaseException as error:  # Kept, because the optimizer may swallow it or wrap it in its own.
+            self.over, self.failure = True, error
+            raise
+        self._free_calls = 0
+        ranks = []
+        for index, (cost, *limits) in enumerate(values.tolist()):
+            violation = sum(0.0 if limit >= 0 else -limit for limit in limits) if limits else 0.0
+            ranks.append((violation, cost) if math.isfinite(cost) and violation < math.inf else _NONE_YET)
+            self._charge(batch, index, ranks[-1])
+            if self.over:
+                raise SearchOver
+        if self.constrained:
+            self._recent.update(zip(map(np.ndarray.tobytes, batch), values.copy(), strict=True))
+            while len(self._recent) > REMEMBERED_POINTS:
+                del self._recent[next(iter(self._recent))]
+        return values, ranks
+
+    def _charge(self, batch: Floats, index: int, rank: tuple[float, float]) -> None:
+        self.evaluations += 1
+        self.over = self.evaluations >= self._budget
+        violation, cost = rank
+        if self.evaluations <= self._sample_size and not violation:
+            self._first_costs.append(cost)
+        if rank < self._best:
+            self._best, self._best_x, self._best_cost = rank, batch[index].copy(), cost
+            if not violation:
+                self._improvements[self.evaluations] = cost
+                optimum = self._problem.optimum
+                self.over |= optimum is not None and cost - optimum <= SOLVED_ERROR
+
+    def outcome(self, starts: int) -> Outcome:
+        first = self._first_costs or [math.inf]
+        return Outcome(
+            x=self._best_x,
+            cost=self._best_cost,
+            violation=self._best[0] if self.constrained else 0.0,
+            evaluations=self.evaluations,
+            generations=starts,
+            trace=Trace(np.array(list(self._improvements), np.int64), np.array(list(self._improvements.values()))),
+            start_cost=min(first),
+            sample_median=sorted(first)[len(first) // 2],
+            pipeline=None,
+        )
+
+
+def run_baseline(optimizer: Callable[..., Any], problem: Problem, budget: int, seed: int) -> Outcome:
+    """Call `optimizer(fun, bounds, budget, seed)` until the budget is spent or a known optimum is reached.
+
+    What it returns is ignored. If it returns early, it is started again with the rest of the budget and a new seed;
+    `generations` counts the starts. Its first evaluations, as many as a first sample has, give the start cost.
+    """
+    space = problem.space
+    fun = Objective(problem, budget, len(sample_points(space, budget, seed)))
+    seeds, starts = stream(seed, 1), 0
+    while not fun.over:
+        before, start_seed = fun.evaluations, int(seeds.integers(1, SEEDS)) if starts else seed % SEEDS
+        starts += 1
+        try:
+            optimizer(fun, np.column_stack([space.lower, space.upper]), budget - before, start_seed)
+        except SearchOver:
+            break
+        except Exception:
+            if not fun.over:  # Otherwise this is how a library passes on what `fun` raised.
+                raise
+        if fun.evaluations == before and not fun.over:
+            if not before:
+                raise InputError("the baseline returned without calling `fun`")
+            break  # What is left is too little for it.
+    if fun.failure is not None:
+        raise fun.failure
+    return fun.outcome(starts)

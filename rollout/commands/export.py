@@ -1,0 +1,31 @@
+"""`optloom export`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tyro.conf import Positional
+
+
+@dataclass(frozen=True)
+class Options:
+    """Write a run as CSV tables, a NumPy archive and IOHanalyzer's files. Nothing is overwritten."""
+
+    run: Positional[Path]
+    """A run folder."""
+    out: Path | None = None
+    """The folder to write to. The default is RUN/export."""
+    format: tuple[Literal["csv", "numpy", "ioh"], ...] = ("csv", "numpy", "ioh")
+    """One or more formats."""
+
+
+def main(options: Options) -> int:
+    from ..comparison import export
+    from ..records import MISSING
+    from ..results import load
+
+    results = load(options.run)
+    print(*export(results, options.out or options.run / "export", options.format), sep="\n")
+    if missing := (results.status == MISSING).sum():
+        print(f"The run is unfinished: {missing:,} episodes have not run yet.")
+    return 0

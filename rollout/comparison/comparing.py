@@ -1,0 +1,188 @@
+"""`compare`: several runs of the same problems, side by side."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ...problems.arrays import Floats, Ints
+from ..results import Results, load
+from ..summary import table
+from .matching import distinct_labels, problem_rows
+from .methods import error_scales, measure
+from .statistics import LEAST_PROBLEMS, PairedTest, mean_ranks, paired_tests, speed_up
+
+RunLike = Results | str | os.PathLike[str]
+MARKS = 100
+MOST_DIMENSIONS = 8
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One run over all problems. Failed episodes count, as misses."""
+
+    label: str
+    episodes: int
+    failed: int
+    score: float
+    reached: float
+    solved: float
+    speed_up: float  # over the first run
+    score_rank: float
+    final_rank: float
+
+
+class Comparison:
+    def __init__(self, runs: Sequence[Results], labels: Sequence[str] | None = None) -> None:
+        self.labels = distinct_labels(runs, labels)
+        rows = problem_rows(runs, self.labels)
+        self.problems = runs[0].problems
+        self.dims = np.array([problem.dim for problem in self.problems])
+        self.budgets = np.array([problem.budget for problem in self.problems])
+        self.unknown_optima = sum(problem.optimum is None for problem in self.problems)
+        longest = max((self.budgets / self.dims).max(), 2)
+        self.marks: Floats = np.geomspace(1, longest, MARKS)
+        scales = error_scales(runs, rows)
+        self.methods = [
+            measure(label, run, places, self.problems, scales, self.marks)
+            for label, run, places in zip(self.labels, runs, rows, strict=True)
+        ]
+
+    @cached_property
+    def scores(self) -> Floats:
+        """(run, problem): the mean score of the repeats."""
+        return np.array([method.scores.mean(axis=1) for method in self.methods])
+
+    @cached_property
+    def final_errors(self) -> Floats:
+        """(run, problem): the median final error of the repeats."""
+        return np.array([np.median(method.final_errors, axis=1) for method in self.methods])
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        return [
+            Standing(
+                label=method.label,
+                episodes=method.scores.size,
+                failed=int(np.count_nonzero(~method.run.ok)),
+                score=float(method.scores.mean()),
+                reached=float(np.isfinite(method.hits).mean()),
+                solved=float(np.isfinite(method.hits[..., -1]).mean()),
+                speed_up=speed_up(method, self.methods[0], self.problems),
+                score_rank=float(score_rank),
+                final_rank=float(final_rank),
+            )
+            for method, score_rank, final_rank in zip(
+                self.methods, mean_ranks(-self.scores), mean_ranks(self.final_errors), strict=True
+            )
+        ]
+
+    @property
+    def paired_by(self) -> str:
+        return "problem" if len(self.problems) >= LEAST_PROBLEMS else "episode"
+
+    @cached_property
+    def tests(self) -> dict[str, list[PairedTest]]:
+        """Under 'score', Wilcoxon's signed-rank tests; under 'final error', sign tests, as errors share no scale."""
+        scores, errors = self.scores, self.final_errors
+        if self.paired_by == "episode":
+            repeats = min(method.scores.shape[1] for method in self.methods)
+            scores = np.array([method.scores[:, :repeats].ravel() for method in self.methods])
+            errors = np.array([method.final_errors[:, :repeats].ravel() for method in self.methods])
+        return {
+            "score": paired_tests(self.labels, -scores, signs_only=False),
+            "final error": paired_tests(self.labels, errors, signs_only=True),
+        }
+
+    @cached_property
+    def by_dimension(self) -> dict[str, Ints]:
+        """The places of the problems of each dimension, or of each band if there are many."""
+        bands = self.dims if len(set(self.dims)) <= MOST_DIMENSIONS else np.ceil(np.log2(self.dims))
+        groups = {}
+        for band in np.unique(bands):
+            low, high = self.dims[bands == band].min(), self.dims[bands == band].max()
+            groups[f"D = {low}" if low == high else f"D = {low} to {high}"] = np.flatnonzero(bands == band)
+        return groups
+
+    @cached_property
+    def by_family(self) -> dict[str, Ints]:
+        groups = defaultdict(list)
+        for place, problem in enumerate(self.problems):
+            groups[problem.family].append(place)
+        return {family: np.array(places) for family, places in groups.items()}
+
+    def standing_rows(self) -> list[list[str]]:
+        heads = ["run", "episodes", "failed", "score", "reached", "solved", "speed-up", "score rank", "final rank"]
+        return [heads] + [
+            [
+                *(row.label, f"{row.episodes:,}", f"{row.failed:,}", f"{row.score:.3f}", f"{row.reached:.1%}"),
+                *(f"{row.solved:.1%}", "-" if np.isnan(row.speed_up) else f"{row.speed_up:.2f}"),
+                *(f"{row.score_rank:.2f}", f"{row.final_rank:.2f}"),
+            ]
+            for row in self.standings
+        ]
+
+    def test_rows(self, measure_name: str) -> list[list[str]]:
+        return [[f"{measure_name}, paired by {self.paired_by}", "wins", "ties", "losses", "p", "Holm p", "better"]] + [
+            [
+                f"{test.first} vs {test.second}",
+                *(f"{count:,}" for count in (test.wins, test.ties, test.losses)),
+                *(f"{p:.2g}" for p in (test.p, test.p_holm)),
+                test.better if test.p_holm < SIGNIFICANCE else "-",
+            ]
+            for test in self.tests[measure_name]
+        ]
+
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        notes = []
+        for method in self.methods:
+            run = method.run
+            if not run.ok.all():
+                kinds = ", ".join(
+                    f"{n:,} {kind}" for kind, n in zip(*np.unique_counts(run.status[~run.ok]), strict=True)
+                )
+                notes.append(f"{method.label} has failed episodes ({kinds}); each counts as a miss of every target.")
+            if empty := np.count_nonzero(run.best_cost == np.inf):
+                notes.append(f"{method.label} found no feasible, finite cost in {empty:,} of its episodes.")
+        if self.unknown_optima:
+            notes.append(
+                f"No optimum is known for {self.unknown_optima:,} of the problems. Their errors are percent of the "
+                "gap from the first cost to the best that any of these runs found, so adding a run can change them."
+            )
+        return notes
+
+    def table(self) -> str:
+        """What `optloom compare` prints."""
+        parts = [table(self.standing_rows())]
+        if len(self.methods) > 1:
+            parts[0] += f"\nSpeed-ups are over {self.labels[0]}."
+            parts += [table(self.test_rows(name)) for name in self.tests]
+        return "\n\n".join(filter(None, [*parts, "\n".join(self.notes())]))
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """One HTML file that needs no other, and no network."""
+        from .report import write_report
+
+        write_report(self, Path(path).expanduser())
+
+    def save_figures(self, folder: str | os.PathLike[str], file_format: str = "svg") -> list[Path]:
+        """The report's figures as 'svg', 'png' or 'pdf' files."""
+        from .figures import save_figures
+
+        return save_figures(self, Path(folder).expanduser(), file_format)
+
+
+def as_results(run: RunLike) -> Results:
+    return run if isinstance(run, Results) else load(run)
+
+
+def compare(runs: Iterable[RunLike], *, labels: Sequence[str] | None = None) -> Comparison:
+    """Compare results, or run folders, that hold the same problems and budgets. The first is the reference."""
+    listed = [runs] if isinstance(runs, Results | str | os.PathLike) else runs
+    return Comparison([as_results(run) for run in listed], labels)

@@ -1,0 +1,71 @@
+"""Each run's episodes, measured against targets that all the runs share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...problems.arrays import Floats, Ints
+from ...problems.measures import SOLVED_ERROR, TARGET_ERRORS, area
+from ..records import ProblemRecord
+from ..results import Results
+
+
+@dataclass(frozen=True)
+class Method:
+    """Arrays are (problem, repeat, ...), in the first run's order of problems.
+
+    A failed episode counts as one that spent its budget and found nothing.
+    """
+
+    label: str
+    run: Results
+    rows: Ints  # where each of the run's own problems stands
+    hits: Floats  # the first evaluation within each target error
+    errors: Floats  # the error at each mark
+    scores: Floats
+    spent: Floats
+
+    @property
+    def final_errors(self) -> Floats:
+        return self.errors[..., -1]
+
+
+def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats, Floats]:
+    """Per problem, the cost that counts as error 0, and the cost difference that counts as error 1.
+
+    Without a known optimum these are the best cost of all episodes, and 1% of the gap from there to their median first
+    cost. So the targets span the whole gap, whatever the units of the costs.
+    """
+    optima = np.array([problem.optimum for problem in runs[0].problems], dtype=float)
+    units = np.ones(len(optima))
+    ends: dict[int, list[Floats]] = {int(place): [] for place in np.flatnonzero(np.isnan(optima))}
+    for run, places in zip(runs, rows, strict=True):
+        for problem, _, trace in run.traces() if ends else ():
+            if places[problem] in ends and len(trace.costs):
+                ends[places[problem]].append(trace.costs[[0, -1]])
+    for place, pairs in ends.items():
+        firsts, lasts = np.array(pairs or [[0.0, 0.0]]).T
+        optima[place] = lasts.min()
+        gaps = firsts / 100 - lasts.min() / 100
+        units[place] = np.median(gaps) or gaps.max() or 1.0
+    return optima, units
+
+
+def measure(
+    label: str, run: Results, rows: Ints, problems: list[ProblemRecord], scales: tuple[Floats, Floats], marks: Floats
+) -> Method:
+    """`marks` are evaluations per variable; the last is no less than any problem's budget."""
+    hits = np.full((*run.shape, len(TARGET_ERRORS)), np.inf)
+    errors = np.full((*run.shape, len(marks)), np.inf)
+    scores, spent = np.zeros(run.shape), np.empty(run.shape)
+    spent[:] = [[problem.budget] for problem in problems]
+    for own_place, repeat, trace in run.traces():
+        place = rows[own_place]
+        problem, optimum, unit = problems[place], scales[0][place], scales[1][place]
+        hits[place, repeat] = trace.hits(optimum, TARGET_ERRORS * unit)
+        with np.errstate(over="ignore"):
+            errors[place, repeat] = (trace.best_at(np.rint(marks * problem.dim).astype(np.int64)) - optimum) / unit
+        scores[place, repeat] = area(hits[place, repeat], problem.dim, problem.budget)
+        spent[place, repeat] = run.evaluations[own_place, repeat]
+    return Method(label, run, rows, hits, np.maximum(errors, SOLVED_ERROR), scores, spent)
