@@ -113,7 +113,8 @@ event.register("numba:compile", _FirstCompileNotice())
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Numba lets a callee inherit `fastmath` and `_nrt` from its first caller unless they are set.
+    shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
     dispatcher = _Kernel(function, locals={}, targetoptions=shared | options)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
@@ -127,3 +128,11 @@ def kernel(function: Function) -> Function:
 def fast_kernel(function: Function) -> Function:
     """A `kernel` that may reorder arithmetic, which lets sums vectorise."""
     return _compiled(function, fastmath=FAST_MATH)
+
+
+def bare_kernel(function: Function) -> Function:
+    """A `fast_kernel` without reference counts, which cost more than the arithmetic on small arrays.
+
+    It may not make, store or return an array or a struct, nor call a kernel that returns one.
+    """
+    return _compiled(function, fastmath=FAST_MATH, _nrt=False)

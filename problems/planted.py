@@ -64,7 +64,7 @@ def plant_fit(curve: int, solution: Floats, rng: np.random.Generator) -> Floats:
         WAVE: lambda: np.sin(3 * phase),
         DECAY: lambda: np.exp(-0.5 * phase),
     }
-    return np.concatenate([[curve], solution, times, (curves[curve]() * height).sum(axis=1)])  # type: ignore[no-untyped-call]
+    return np.concatenate([[curve], solution, times, (curves[curve]() * height).sum(axis=1)])
 
 
 @inlined

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -99,11 +100,11 @@ class Problem:
                     self._check_columns(len(row))
                     finished.append(row)
                 return stack_rows(finished)
-            # Indexing, because an array's iterator ends on an exception that costs more than a short batch.
-            for i in range(len(points)):
-                cost = fun(points[i], *args) if args else fun(points[i])
+            # Left to run out, an array's iterator raises an exception that costs as much as a short batch.
+            for point in islice(points, len(points)):
+                cost = fun(point, *args) if args else fun(point)
                 finished.append(cost if isinstance(cost, float) else as_cost(cost))
-            return np.array(finished).reshape(-1, 1)
+            return np.array(finished)[:, None]
         except BaseException as error:
             vars(error)["optloom_values"] = self._table(finished)
             raise

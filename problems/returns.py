@@ -13,10 +13,12 @@ from .errors import InputError
 
 def as_numbers(value: Any, source: str) -> Floats:
     """A new array, so that the function may reuse its buffer."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value.copy()
     if hasattr(value, "detach"):  # a torch tensor, which may track gradients or live on a GPU
         value = value.tolist()
     if np.ma.isMaskedArray(value):  # converting would expose whatever lies under the mask
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         array = np.asarray(value)
         if array.dtype.kind in "fiub" or all(isinstance(item, numbers.Real | Decimal) for item in array.flat):

@@ -148,7 +148,8 @@ class _WideObjective(GeneratedObjective):
     def _typical(self, term: Term, probes: Floats) -> float:
         errors = np.empty(len(probes))
         self.kernel(probes, *Landscape([term]).pack(), errors)
-        return max(float(np.sort(errors)[len(errors) // 2]), 1e-2)
+        # Capped, or a term with steep walls would get a weight so small that its whole floor counts as solved.
+        return min(max(float(np.sort(errors)[len(errors) // 2]), 1e-2), 1e5)
 
     def _frame(self, shift: Floats, sensitivity: Floats, rng: np.random.Generator) -> Frame:
         if self.family.frame == "separable":
