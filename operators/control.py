@@ -1,0 +1,53 @@
+"""A controller's weights, keyed by operator and knob name so that they serve any pipeline."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..problems.arrays import Floats
+from ..problems.errors import InputError
+from .grammar import LEADING_ROLES, MENU_ROLES
+from .registry import all_operators
+from .steering import HIDDEN_UNITS as HIDDEN_UNITS
+from .steering import OBSERVATIONS as OBSERVATIONS
+
+MAX_CONTROLS = 32
+OBSERVATION_BOUND = 8.0
+HEAD_SIZE = len(OBSERVATIONS) + 1 + HIDDEN_UNITS
+_HIDDEN_SHAPE = (HIDDEN_UNITS, len(OBSERVATIONS) + 1)
+
+Weights = Mapping[str, Any]
+Controller = Weights | Callable[[Floats], Any] | None
+
+
+def PAUSE(observations: Floats) -> Floats:
+    """As an episode's controller, leaves each decision to whoever calls `Episode.advance` and `Episode.act`."""
+    raise RuntimeError("a paused episode is driven by `advance` and `act`")
+
+
+def head_names(operator_name: str) -> list[str]:
+    """The weights that belong to an operator. An island's priority is the mean over its leading operators."""
+    declared = all_operators()[operator_name]
+    heads = [name for name, knob in declared.knobs.items() if knob.steered]
+    heads += ["priority"] * (declared.role in LEADING_ROLES) + ["preference"] * (declared.role in MENU_ROLES)
+    return [f"{operator_name}.{head}" for head in heads]
+
+
+def initial_weights(operator_names: Iterable[str], seed: int) -> dict[str, Floats]:
+    """Zero heads, which change nothing, over random hidden units."""
+    hidden = np.random.default_rng(seed).normal(0, 0.4, _HIDDEN_SHAPE)
+    return {"hidden": hidden} | {head: np.zeros(HEAD_SIZE) for name in operator_names for head in head_names(name)}
+
+
+def weight_arrays(weights: Weights, controls: list[list[str]]) -> tuple[Floats, Floats]:
+    """The hidden layer, and for each control the mean of its named heads. A missing name counts as zeros."""
+
+    def checked(name: str, shape: tuple[int, ...]) -> Floats:
+        values = np.array(weights[name], dtype=float, order="C") if name in weights else np.zeros(shape)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise InputError(f"the controller's weights {name!r} must be finite and of shape {shape}")
+        return values
+
+    heads = [sum(checked(name, (HEAD_SIZE,)) for name in names) / len(names) for names in controls]
+    return checked("hidden", _HIDDEN_SHAPE), np.array(heads)

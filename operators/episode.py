@@ -1,0 +1,300 @@
+"""One search on one problem: the Python side of the engine."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..problems.arrays import Flags, Floats
+from ..problems.compiled import CompiledObjective
+from ..problems.errors import InputError
+from ..problems.measures import SOLVED_ERROR, Trace
+from ..problems.problem import Problem
+from ..problems.space import Space
+from . import tables
+from .binding import fault
+from .control import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
+from .engine import advance, new_engine
+from .grammar import MAX_ISLANDS
+from .ledger import open_ledger, record, statement, violation
+from .memo import Memo
+from .outcome import Outcome
+from .pipeline import DEFAULT_SAMPLE, Pipeline
+from .program import Program
+from .sample import Sample, distinct_points, sample_points
+from .state import INFEASIBLE
+from .steering import forward
+from .structs import INDICES, MATRIX, VECTOR, entry_address
+
+HISTORY = 1000
+_NO_VALUES = np.empty((0, 1))
+_ALL_PAID = np.empty(0, bool)
+
+
+class Episode:
+    """Ask for points, tell their values, and read the outcome at any time.
+
+    `pipeline` may be a function that designs one from the first sample. That sample is asked for first, with the
+    rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge. With a
+    compiled `objective`, the engine evaluates everything after the sample by itself.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        budget: int,
+        seed: int,
+        pipeline: Pipeline | Callable[[Sample], Pipeline],
+        *,
+        sample: Sample | None = None,
+        x0: Floats | None = None,
+        known: Sample | None = None,
+        controller: Controller = None,
+        target: float | None = None,
+        batch: int = 1,
+        noisy: bool | None = None,
+        objective: CompiledObjective | None = None,
+    ) -> None:
+        self.space, self.budget, self.done = space, budget, False
+        self.pipeline = pipeline if isinstance(pipeline, Pipeline) else None
+        self._design, self._seed, self._controller, self._objective = pipeline, seed, controller, objective
+        self._target = -np.inf if target is None else float(target)
+        self._shared = open_ledger(budget, batch, np.array(space.unit_steps, float), bool(noisy), noisy is not None)
+        self._registers = np.array([tables.BREATHING, -1, -1, 0, 0])
+        self._memo = Memo(space.combinations) if np.all(space.integer) and not noisy else None
+        self._program: Program | None = None
+        self._seen: list[Sample] = []
+        self._sample_costs = np.empty(0)
+        if known is not None:
+            self._take(known, free=True)
+        if sample is not None:
+            self._start(sample)
+        elif not self.done:
+            self._first = self._first_points(x0, batch)
+            self._points = space.to_box(self._first)
+            if not len(self._first):
+                self._start(Sample(self._first, self._seen[0].values[:0]))
+
+    @property
+    def evaluations(self) -> int:
+        return int(self._registers[tables.EVALUATIONS])
+
+    def ask(self) -> Floats:
+        """The points whose values come next, in the box."""
+        return self._points
+
+    def tell(self, values: Floats) -> None:
+        """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
+        last = len(values) < len(self._points)
+        if self._program is None:
+            self.done = last
+            return self._start(Sample(self._first[: len(values)], values))
+        if last:
+            self._shared.budget = self.evaluations + len(values)
+        self._resume(*(self._memo.complete(values) if self._memo else (values, _ALL_PAID)))
+
+    def advance(self, problem: Problem) -> Floats | None:
+        """Run to the end; or, under the PAUSE controller, to the next decision, whose observations it returns."""
+        while not self.done:
+            if self._controller is PAUSE and self._registers[tables.STATUS] == tables.NEEDS_ACTIONS:
+                return self._observations()
+            self.tell(problem.evaluate(self._points))
+        return None
+
+    def act(self, actions: Any) -> None:
+        self._set_actions(actions)
+        self._resume(_NO_VALUES, _ALL_PAID)
+
+    def suggest(self, weights: Weights) -> Floats:
+        """The actions that the compiled controller would take at this decision."""
+        assert self._program
+        self._engine.hidden, self._engine.heads = weight_arrays(weights, self._program.plan.heads)
+        forward(self._engine)
+        return self._actions.clip(-1, 1)
+
+    @property
+    def controls(self) -> list[list[str]]:
+        """For each island, the name of each column of its actions."""
+        names: list[list[str]] = [[] for _ in range(MAX_ISLANDS)]
+        if self._program:
+            for control, heads in zip(self._program.plan.controls, self._program.plan.heads, strict=True):
+                names[control["lane"]].append(heads[0] if control["column"] else "priority")
+        return names
+
+    def outcome(self) -> Outcome:
+        evaluations, best_x, values, counts, costs = statement(self._shared)
+        feasible = self._sample_costs[self._sample_costs < INFEASIBLE]
+        return Outcome(
+            x=self.space.to_box(best_x[None])[0],
+            cost=float(values[0]),
+            violation=violation(values[None], 0),
+            evaluations=evaluations,
+            generations=int(self._registers[tables.GENERATIONS]),
+            trace=Trace(counts.copy(), costs.copy()),
+            start_cost=float(feasible[0]) if len(feasible) else np.inf,
+            sample_median=float(feasible[len(feasible) // 2]) if len(feasible) else np.inf,
+            pipeline=self.pipeline,
+            island_evaluations=tuple(self._program.lanes["evaluations_seen"].tolist()) if self._program else (),
+        )
+
+    def _first_points(self, x0: Floats | None, batch: int) -> Floats:
+        step = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE
+        x = sample_points(self.space, self.budget, self._seed, step, batch)
+        if x0 is not None:
+            given = self.space.to_unit(np.atleast_2d(x0))[: self.budget]
+            x = np.vstack([given, x[len(given) :]])
+        if self._memo:
+            x = distinct_points(self.space, x)
+            x = x[self._memo.unseen(self.space.to_box(x))]
+        return x
+
+    def _take(self, sample: Sample, free: bool) -> None:
+        x, values = np.array(sample.x, float, order="C"), np.array(sample.values, float, order="C")
+        if not len(x):
+            return
+        keys = np.empty(len(x))
+        record(self._shared, x, values, keys, np.full(len(x), free))
+        self._seen.append(Sample(x, values))
+        self._sample_costs = np.sort(np.append(self._sample_costs, keys))
+        self._registers[tables.EVALUATIONS] += 0 if free else len(x)
+        if self._memo:
+            self._memo.learn(self.space.to_box(x), values)
+        self.done |= bool(self._sample_costs[0] <= self._target or (self._memo and self._memo.exhausted))
+        self.done |= not self.space.free_dim
+
+    def _start(self, sample: Sample) -> None:
+        self._take(sample, free=False)
+        self.done |= self.evaluations >= self.budget
+        if not self._seen:
+            return
+        seen = Sample(np.vstack([part.x for part in self._seen]), np.vstack([part.values for part in self._seen]))
+        if self.done:
+            return
+        self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(seen)
+        program = self._program = Program(self.pipeline, self._shared, self.space.free_dim, self._seed)
+        costs, order = self._sample_costs, np.argsort(seen.costs, kind="stable")
+        comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
+        typical = comparable[len(comparable) // 2] if len(comparable) else np.inf
+        has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
+        objective = self._objective
+        compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
+        self._engine, self._address = new_engine(
+            self._shared,
+            (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
+            (np.array(self.space.table), *compiled, self._target),
+            (seen.x[order], costs.copy(), float(typical), HISTORY * has_plugin),
+            self._controller_tables(program),
+        )
+        self._resume(_NO_VALUES, _ALL_PAID)
+
+    def _controller_tables(self, program: Program) -> tuple[int, Any, Floats, Floats, Floats, Floats]:
+        self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
+        self._inputs[:, len(OBSERVATIONS)] = 1
+        mode = tables.UNCONTROLLED if self._controller is None else tables.BY_PYTHON
+        hidden = heads = np.empty((0, 0))
+        if isinstance(self._controller, Mapping):
+            mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(self._controller, program.plan.heads)
+        return mode, program.plan.controls, hidden, heads, self._inputs, self._actions
+
+    def _observations(self) -> Floats:
+        return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
+
+    def _set_actions(self, actions: Any) -> None:
+        actions = np.asarray(actions, float)
+        if actions.shape != self._actions.shape or np.isnan(actions).any():
+            raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
+        self._actions[:] = actions
+
+    def _resume(self, values: Floats, free: Flags) -> None:
+        """Run the engine, doing its errands, until it needs values or a paused decision, or has finished."""
+        registers, program = self._registers, self._program
+        assert program
+        while True:
+            try:
+                points = advance(self._address, values, free)
+            except Exception as error:
+                declared = program.current_operator(registers[tables.CURRENT])
+                if declared.builtin:
+                    raise
+                raise fault(declared, f"raised {type(error).__name__}: {error}") from error
+            status = registers.item(tables.STATUS)
+            if self._memo and self._memo.exhausted:
+                status = tables.FINISHED
+            if status == tables.NEEDS_VALUES:
+                self._points = self._memo.filter(points) if self._memo else points
+                if not self._memo or len(self._points):
+                    return
+                values, free = self._memo.complete(_NO_VALUES)
+            elif status == tables.FINISHED:
+                self.done = True
+                return
+            elif status == tables.NEEDS_ACTIONS:
+                if self._controller is PAUSE:
+                    return
+                assert callable(self._controller)
+                self._set_actions(self._controller(self._observations()))
+            elif status == tables.NEEDS_OPERATOR:
+                registers[tables.ANSWER] = program.run_python_operator(registers[tables.CURRENT])
+            elif status == tables.MISSHAPEN:
+                lane = registers[tables.CURRENT]
+                raise fault(program.current_operator(lane), program.describe_shapes(lane))
+            elif status == tables.STUCK:
+                raise InputError(f"the pipeline stopped asking for new points: {self.pipeline}")
+
+
+_PYTHON_OBJECTIVE = (0, np.empty(0), np.empty(0, np.int64))
+
+
+@cache
+def _entry(objective_kernel: Any) -> int:
+    return entry_address(objective_kernel, (MATRIX, VECTOR, INDICES, VECTOR))
+
+
+def problem_episode(
+    problem: Problem,
+    pipeline: Pipeline | Callable[[Sample], Pipeline],
+    budget: int,
+    seed: int,
+    *,
+    sample: Sample | None = None,
+    controller: Controller = None,
+) -> Episode:
+    """An episode that stops once it is within SOLVED_ERROR of the problem's optimum, if that is known."""
+    plain = not (problem.constraints or np.any(problem.space.integer))
+    return Episode(
+        problem.space,
+        budget,
+        seed,
+        pipeline,
+        sample=sample,
+        controller=controller,
+        target=None if problem.optimum is None else _solved_cost(problem.optimum),
+        noisy=problem.noisy,
+        objective=problem.fun if plain and isinstance(problem.fun, CompiledObjective) else None,
+    )
+
+
+def _solved_cost(optimum: float) -> float:
+    target = optimum + SOLVED_ERROR
+    return target if target - optimum <= SOLVED_ERROR else float(np.nextafter(target, -np.inf))
+
+
+def run_episode(
+    problem: Problem,
+    pipeline: Pipeline | Callable[[Sample], Pipeline],
+    budget: int,
+    seed: int,
+    *,
+    sample: Sample | None = None,
+    controller: Controller = None,
+) -> Outcome:
+    episode = problem_episode(problem, pipeline, budget, seed, sample=sample, controller=controller)
+    episode.advance(problem)
+    return episode.outcome()
+
+
+def warm_up(pipeline: Pipeline) -> None:
+    """Compile, or load from the cache, all that a pipeline needs."""
+    problem = Problem(lambda x: 0.0, [(0, 1)])
+    run_episode(problem, pipeline, 2, 0)

@@ -1,0 +1,174 @@
+"""Dense linear algebra for small matrices. BLAS costs more to call, and its results vary with its threads."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...problems.arrays import Floats
+from ...problems.compiling import bare_kernel, kernel
+
+
+@bare_kernel
+def span(begin: int, end: int) -> Iterable[int]:
+    """`range`, unsigned: a loop only vectorises once its index is known not to be negative."""
+    return range(np.uint64(begin), np.uint64(end))
+
+
+@bare_kernel
+def add_scaled(target: Floats, factor: float, source: Floats) -> None:
+    for index in range(len(source)):
+        target[index] += factor * source[index]
+
+
+@bare_kernel
+def combine_rows(weights: Floats, rows: Floats, out: Floats) -> None:
+    """out = weights @ rows"""
+    count, width = len(weights), rows.shape[1]
+    for j in range(width):
+        out[j] = 0.0
+    for k in range(0, count - 3, 4):
+        a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        for j in range(width):
+            out[j] += a * rows[k, j] + b * rows[k + 1, j] + c * rows[k + 2, j] + d * rows[k + 3, j]
+    for k in range(count - count % 4, count):
+        a = weights[k]
+        for j in range(width):
+            out[j] += a * rows[k, j]
+
+
+@bare_kernel
+def apply(rows: Floats, vector: Floats, out: Floats) -> None:
+    """out = rows @ vector"""
+    for i in range(len(rows)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += rows[i, j] * vector[j]
+        out[i] = total
+
+
+@bare_kernel
+def row_products(a: Floats, b: Floats, out: Floats, upper: bool) -> None:
+    """out = a @ b.T; with `upper`, only the upper triangle is sure to be written."""
+    last_a, last_b = len(a) - 1, len(b) - 1
+    for i0 in range(0, len(a), 2):
+        i1 = min(i0 + 1, last_a)
+        for j0 in range(i0 if upper else 0, len(b), 4):
+            j1, j2, j3 = min(j0 + 1, last_b), min(j0 + 2, last_b), min(j0 + 3, last_b)
+            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+            for k in range(a.shape[1]):  # Eight sums from six loads.
+                p, q, b0, b1, b2, b3 = a[i0, k], a[i1, k], b[j0, k], b[j1, k], b[j2, k], b[j3, k]
+                s00, s01, s02, s03 = s00 + p * b0, s01 + p * b1, s02 + p * b2, s03 + p * b3
+                s10, s11, s12, s13 = s10 + q * b0, s11 + q * b1, s12 + q * b2, s13 + q * b3
+            out[i0, j0], out[i0, j1], out[i0, j2], out[i0, j3] = s00, s01, s02, s03
+            out[i1, j0], out[i1, j1], out[i1, j2], out[i1, j3] = s10, s11, s12, s13
+
+
+@bare_kernel
+def cholesky(matrix: Floats, ridge: float, factor: Floats) -> bool:
+    """Write upper-triangular `factor` with factor.T @ factor = matrix + ridge * I; False if there is none.
+
+    Only the upper triangle of `matrix` is read. The two may be the same array.
+    """
+    size = len(matrix)
+    for i in range(size):
+        for j in range(i):
+            factor[i, j] = 0.0
+        for j in span(i, size):
+            factor[i, j] = matrix[i, j]
+        for k in range(0, i - 3, 4):
+            a, b, c, d = factor[k, i], factor[k + 1, i], factor[k + 2, i], factor[k + 3, i]
+            row, r0, r1, r2, r3 = factor[i], factor[k], factor[k + 1], factor[k + 2], factor[k + 3]
+            for j in span(i, size):
+                row[j] -= a * r0[j] + b * r1[j] + c * r2[j] + d * r3[j]
+        for k in range(i - i % 4, i):
+            a, row, r0 = factor[k, i], factor[i], factor[k]
+            for j in span(i, size):
+                row[j] -= a * r0[j]
+        factor[i, i] += ridge
+        if not 0 < factor[i, i] < np.inf:
+            return False
+        inverse = 1 / math.sqrt(factor[i, i])
+        for j in span(i, size):
+            factor[i, j] *= inverse
+    return True
+
+
+@bare_kernel
+def add_outer_product(factor: Floats, vector: Floats) -> None:
+    """Update a Cholesky factor for `matrix + outer(vector, vector)` by Givens rotations; overwrites `vector`."""
+    for i in range(len(vector)):
+        inverse = 1 / math.sqrt(factor[i, i] ** 2 + vector[i] ** 2)
+        cosine, sine = factor[i, i] * inverse, vector[i] * inverse
+        for j in span(i, len(vector)):
+            old, new = factor[i, j], vector[j]
+            factor[i, j], vector[j] = cosine * old + sine * new, cosine * new - sine * old
+
+
+@bare_kernel
+def solve_transposed(factor: Floats, vector: Floats) -> None:
+    """vector <- inverse(factor.T) @ vector, for an upper-triangular factor."""
+    for i in range(len(vector)):
+        value = vector[i] = vector[i] / factor[i, i]
+        for j in span(i + 1, len(vector)):
+            vector[j] -= value * factor[i, j]
+
+
+@bare_kernel
+def solve_factor(factor: Floats, vector: Floats) -> None:
+    """vector <- inverse(factor) @ vector, for an upper-triangular factor."""
+    for i in range(len(vector) - 1, -1, -1):
+        total = 0.0
+        for j in span(i + 1, len(vector)):
+            total += factor[i, j] * vector[j]
+        vector[i] = (vector[i] - total) / factor[i, i]
+
+
+@bare_kernel
+def solve(factor: Floats, vector: Floats) -> None:
+    """vector <- inverse(matrix) @ vector, from the matrix's Cholesky factor."""
+    solve_transposed(factor, vector)
+    solve_factor(factor, vector)
+
+
+@kernel
+def identity(size: int, scale: float) -> Floats:
+    matrix = np.zeros((size, size))
+    for i in range(size):
+        matrix[i, i] = scale
+    return matrix
+
+
+@kernel
+def inverse_transposed(factor: Floats) -> Floats:
+    """inverse(factor).T, whose rows are conjugate directions of the factored matrix."""
+    rows = identity(len(factor), 1.0)
+    for i in range(len(factor)):
+        solve_factor(factor, rows[i, : i + 1])
+    return rows
+
+
+@kernel
+def column_products(rows: Floats) -> Floats:
+    """rows.T @ rows"""
+    size = rows.shape[1]
+    out = np.zeros((size, size))
+    for k in range(len(rows)):
+        for i in range(size):
+            add_scaled(out[i], rows[k, i], rows[k])
+    return out
+
+
+@bare_kernel
+def rescale(matrix: Floats, factor: float) -> None:
+    for i in range(len(matrix)):
+        for j in range(matrix.shape[1]):
+            matrix[i, j] *= factor
+
+
+@bare_kernel
+def trace(matrix: Floats) -> float:
+    total = 0.0
+    for i in range(len(matrix)):
+        total += matrix[i, i]
+    return total

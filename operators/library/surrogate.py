@@ -1,0 +1,150 @@
+"""Screens a strategy's samples with a quadratic model, in the manner of lq-CMA-ES (Hansen 2019).
+
+Here the share that is evaluated follows the model's error on points that it had not yet seen.
+"""
+
+import math
+
+import numpy as np
+
+from ...problems.arrays import Floats
+from ...problems.compiling import fast_kernel, kernel
+from ..knobs import Knob
+from ..registry import operator
+from ..state import EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from .common import copy_values, fresh_trials, ranking, whole_batches
+from .quadratic_model import (
+    MAX_TERMS,
+    MODEL_MEMORY,
+    absorb,
+    advise,
+    fit,
+    open_model,
+    predict,
+    resolve,
+    store,
+    unwarped,
+    warped,
+)
+
+_LONGEST_REST = 32
+_FITS_PER_RENEWAL = 6  # Full fits while as many points arrive as the model has terms.
+
+
+@kernel
+def _refit(island: Island, knobs: Knobs, memory: Memory) -> None:
+    ridge = knobs.ridge * (island.dim * math.exp(min(memory.log_error, 0.0))) ** 2
+    memory.fitted, memory.fitted_at = fit(memory, island, ridge, knobs.focus), memory.stored
+
+
+@fast_kernel
+def _shortlist(island: Island, knobs: Knobs, memory: Memory) -> None:
+    """Set the candidates aside, and make trials of those that the model likes best."""
+    candidates = memory.candidates = island.trial
+    count = len(candidates)
+    predicted = memory.predicted = np.empty(count)
+    for row in range(count):
+        for axis in range(island.dim):
+            candidates[row, axis] = min(max(candidates[row, axis], 0.0), 1.0)
+        predicted[row] = predict(memory, candidates[row])
+    memory.order = ranking(predicted)
+    share = min(math.exp(memory.log_error) / knobs.tolerance, 1.0) ** knobs.steep
+    trial = fresh_trials(island, min(whole_batches(island, max(int(share * count + 0.5), knobs.least)), count))
+    for rank in range(len(trial)):
+        copy_values(candidates[memory.order[rank]], trial[rank])
+
+
+@fast_kernel
+def _judge(memory: Memory, costs: Floats) -> None:
+    """Track the error of the predictions, relative to their spread over the candidates."""
+    order, predicted = memory.order, memory.predicted
+    spread = predicted[order[(3 * len(order)) // 4]] - predicted[order[len(order) // 4]]
+    squares = 0.0
+    for rank in range(len(costs)):
+        error = abs(warped(memory, costs[rank]) - predicted[order[rank]]) / spread
+        squares += math.sqrt(error) if error < 9 else 3.0
+    rate = min(0.15 + 0.03 * len(costs), 0.5)
+    memory.log_error += rate * (2 * math.log(squares / len(costs) + 1e-3) - memory.log_error)
+
+
+@fast_kernel
+def _fill_in(island: Island, memory: Memory) -> None:
+    """Give every candidate a cost: its own if it was evaluated, or else the model's."""
+    costs, order = np.empty(len(memory.order)), memory.order
+    for rank in range(len(order)):
+        row = order[rank]
+        if rank < len(island.trial_cost):
+            costs[row] = island.trial_cost[rank]
+        else:
+            value = predict(memory, memory.candidates[row]) if memory.fitted else memory.predicted[row]
+            cost = unwarped(memory, value)
+            costs[row] = cost if cost < INFEASIBLE else INFEASIBLE
+    island.trial, island.trial_cost = memory.candidates, costs
+
+
+@operator(
+    "screen",
+    memory={
+        **MODEL_MEMORY,
+        "candidates": "matrix",
+        "predicted": "vector",
+        "order": "indices",
+        "log_error": float,
+        **dict.fromkeys(("fitted_at", "rest", "wakes_at"), int),
+        **dict.fromkeys(("fitted", "screening"), bool),
+    },
+    tolerance=Knob(0.1, 10, 1, log=True, values=(0.5, 0.7, 1.5, 2)),
+    curvature=Knob(0, 0.6, 0.1, values=(0, 0.05, 0.2, 0.3)),
+    ridge=Knob(1e-5, 1, 0.003, log=True, designed=False),
+    focus=Knob(1, 100, 10, log=True, designed=False),
+    reach=Knob(0.3, 100, 3, log=True, designed=False),
+    depth=Knob(1, 6, 2, steered=False, values=(1.5, 3)),
+    steep=Knob(0.5, 4, 1, steered=False, designed=False),
+    least=Knob(1, 4, 1, integer=True, steered=False, designed=False),
+)
+def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
+    """Evaluates only the samples that a quadratic model likes best, and offers the strategy the model's optimum.
+
+    All are evaluated once the model's error reaches `tolerance` times the spread of its predictions; a model that
+    keeps failing rests, to save time. `curvature` is the rate at which a good model's Hessian enters the covariance,
+    and `reach` limits the step to its optimum, in deviations. The model keeps `depth` points per coefficient, and
+    weights the best `focus` times above the worst. It needs a full covariance, and otherwise evaluates everything.
+    """
+    if not len(island.frame) or 2 * island.dim + 2 > MAX_TERMS:
+        return GO_ON if island.resumed else EVALUATE
+    if not island.resumed:
+        if island.generation == 0:
+            open_model(memory, island.dim, len(island.trial), knobs.depth)
+            memory.log_error, memory.fitted, memory.rest, memory.wakes_at = 0.0, False, 0, 0
+        memory.screening = memory.fitted
+        if memory.screening:
+            _shortlist(island, knobs, memory)
+        return EVALUATE
+
+    trial, costs = island.trial, island.trial_cost
+    island.hint, island.hint_covariance = np.empty(0), np.empty((0, 0))
+    if memory.screening:
+        _judge(memory, costs)
+        island.confidence = 1 / (1 + math.exp(memory.log_error))
+        useless = memory.log_error > math.log(knobs.tolerance) and memory.stored > len(memory.costs)
+        memory.rest = min(2 * memory.rest + 1, _LONGEST_REST) if useless else 0
+        memory.wakes_at = island.generation + memory.rest // 2
+    awake = island.generation >= memory.wakes_at
+    due = not memory.fitted or (memory.stored + len(trial) - memory.fitted_at) * _FITS_PER_RENEWAL > len(memory.terms)
+    for row in range(len(trial)):
+        if costs[row] < INFEASIBLE:
+            store(memory, trial[row], costs[row])
+            if awake and not due:
+                absorb(memory, trial[row], costs[row])
+    if not awake or memory.stored < island.dim + 3:
+        memory.fitted = False
+    elif due:
+        _refit(island, knobs, memory)
+    else:
+        resolve(memory)
+    if memory.fitted:
+        island.hint_weight = knobs.curvature * (1 - math.exp(memory.log_error) / knobs.tolerance)
+        advise(memory, island, knobs.reach, island.hint_weight > 0)
+    if memory.screening:
+        _fill_in(island, memory)
+    return GO_ON

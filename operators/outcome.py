@@ -1,0 +1,26 @@
+"""What an episode found."""
+
+from dataclasses import dataclass
+
+from ..problems.arrays import Floats
+from ..problems.measures import Trace
+from .pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Outcome:
+    x: Floats
+    """The best point, in the problem's box: the best feasible one, or else the least infeasible."""
+    cost: float
+    """Its cost; NaN if no evaluation gave a finite one."""
+    violation: float
+    """The sum of its constraints' shortfalls."""
+    evaluations: int
+    generations: int
+    trace: Trace
+    start_cost: float
+    """The best feasible cost of the first sample; infinite if it had none."""
+    sample_median: float
+    pipeline: Pipeline | None
+    """None if the episode ended before one was designed, or an outside optimizer ran it."""
+    island_evaluations: tuple[int, ...] = ()
