@@ -20,8 +20,7 @@ from .cluster import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 
 # Ray would retry a task that exhausts memory without limit; callers bound the retries themselves.
-_EXECUTE = ray.remote(max_retries=0)(execute)
-_EXECUTE_APART = ray.remote(max_retries=0)(execute_apart)
+_TASKS: dict[bool, Any] = {False: ray.remote(max_retries=0)(execute), True: ray.remote(max_retries=0)(execute_apart)}
 _DEATHS = (
     exceptions.WorkerCrashedError,
     exceptions.NodeDiedError,
@@ -34,6 +33,12 @@ _CENSUS_SECONDS = 2
 @dataclass(frozen=True)
 class _Shared:
     reference: Any
+
+
+def _require_ray() -> None:
+    """Ray would otherwise start by itself, and not privately."""
+    if not ray.is_initialized():
+        raise RuntimeError("the pool is closed")
 
 
 def _pack(value: Any) -> bytes:
@@ -88,6 +93,7 @@ class RayPool(Pool):
     @property
     def _capacity(self) -> int:
         if not self._private and time.monotonic() - self._counted > _CENSUS_SECONDS:
+            _require_ray()
             self._resources, self._counted = ray.cluster_resources(), time.monotonic()
         return max(int(self._resources.get("CPU", 0) / self._cpus_per_worker), 1)
 
@@ -103,6 +109,7 @@ class RayPool(Pool):
         return 2 * self._workers if self._private and self._workers >= self._capacity else self._workers
 
     def share(self, value: Any) -> Any:
+        _require_ray()
         return _Shared(ray.put(_pack(value)))
 
     def submit(
@@ -114,12 +121,11 @@ class RayPool(Pool):
         num_gpus: float = 0,
         apart: bool = False,
     ) -> Any:
-        task: Any = _EXECUTE_APART if apart else _EXECUTE
-        if (num_cpus, num_gpus) != (1, 0):
-            for kind, wanted in (("CPU", num_cpus), ("GPU", num_gpus)):
-                if self._private and wanted > (present := self._resources.get(kind, 0)):
-                    raise InputError(f"each call needs {wanted:g} {kind}s, but the workers have {present:g}")
-            task = task.options(num_cpus=num_cpus, num_gpus=num_gpus)
+        _require_ray()
+        for kind, wanted in (("CPU", num_cpus), ("GPU", num_gpus)):
+            if self._private and wanted > (present := self._resources.get(kind, 0)):
+                raise InputError(f"each call needs {wanted:g} {kind}s, but the workers have {present:g}")
+        task = _TASKS[apart].options(name=getattr(function, "__name__", None), num_cpus=num_cpus, num_gpus=num_gpus)
         references, plain = [], list(arguments)
         for index, argument in enumerate(plain):
             if isinstance(argument, _Shared):
@@ -128,16 +134,18 @@ class RayPool(Pool):
         return task.remote(self._setup, max(int(num_cpus), 1), _pack((function, plain)), *references)
 
     def wait(self, tickets: list[Any], timeout: float | None = None) -> list[Any]:
+        _require_ray()
         ready, _ = ray.wait(tickets, timeout=timeout)
         return list(ray.wait(tickets, num_returns=len(tickets), timeout=0)[0] if ready else ready)
 
     def result(self, ticket: Any) -> Any:
+        _require_ray()
         try:
             return ray.get(ticket)
         except exceptions.RayTaskError as error:
-            if "No module named 'optloom'" in error.traceback_str:
+            if "No module named 'optloom'" in str(error):
                 raise InputError("a worker cannot import optloom; install it on every node of the cluster") from None
-            error.cause.add_note(f"On the worker:\n{error.traceback_str}")
+            error.cause.add_note(f"On the worker:\n{error}")
             raise error.cause from None
         except exceptions.OutOfMemoryError:
             raise TaskLost("Ray ended its process because the node ran out of memory", "memory") from None
@@ -145,5 +153,6 @@ class RayPool(Pool):
             raise TaskLost(f"its worker or node died ({type(error).__name__})") from None
 
     def cancel(self, tickets: Iterable[Any]) -> None:
-        for ticket in tickets:
-            ray.cancel(ticket, force=True)
+        if ray.is_initialized():
+            for ticket in tickets:
+                ray.cancel(ticket, force=True)

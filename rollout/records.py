@@ -56,7 +56,8 @@ SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    f"CREATE TABLE problems (problem INTEGER PRIMARY KEY, {', '.join(ProblemRecord._fields)}, digest, UNIQUE (identity))",
+    f"""CREATE TABLE problems (problem INTEGER PRIMARY KEY, {", ".join(ProblemRecord._fields)}, digest,
+        UNIQUE (identity))""",
     f"CREATE TABLE episodes ({', '.join(EpisodeRecord._fields)}, PRIMARY KEY (problem, repeat))",
 )
 

@@ -106,9 +106,10 @@ class Store:
                 return f"the code, arguments or bounds of the problem {record.name!r} changed"
         return ""
 
-    def finished(self) -> Iterator[tuple[float, float | None]]:
-        """Reward and score of each finished episode, in the order of arrival."""
-        return self._database.execute("SELECT reward, score FROM episodes WHERE status = ? ORDER BY rowid", (OK,))
+    def finished(self) -> Iterator[tuple[float, float | None, float]]:
+        """Reward, score and best cost of each finished episode, in the order of arrival."""
+        query = "SELECT reward, score, best_cost FROM episodes WHERE status = ? ORDER BY rowid"
+        return self._database.execute(query, (OK,))
 
     def pending(self, problems: int, repeats: int) -> Iterator[tuple[int, int]]:
         """(problem, repeat) of each missing or failed episode, read a page at a time."""

@@ -7,7 +7,9 @@ import re
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,13 +19,21 @@ from typing import Any, cast
 
 from ..problems.errors import InputError
 
+_PACKAGE = Path(__file__).resolve().parents[1]
+_NOT_THE_USERS = (
+    *(str(_PACKAGE / folder) + os.sep for folder in ("problems", "features", "operators", "agents", "rollout")),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib")),
+    "<",
+)
+
 
 class TaskLost(RuntimeError):
-    """A call's process died. `status` is 'crashed', 'memory' or 'timeout'."""
+    """A call's process died. `status` is 'crashed', 'memory' or 'timeout'; `explained` if the call itself did it."""
 
-    def __init__(self, cause: str, status: str = "crashed") -> None:
+    def __init__(self, cause: str, status: str = "crashed", explained: bool = False) -> None:
         super().__init__(cause)
         self.status = status
+        self.explained = explained
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,7 @@ def execute_apart(*packed: Any) -> Any:
         if answer.exists():
             return pickle.loads(answer.read_bytes())
         errors.seek(max(errors.tell() - 65_536, 0))
-        raise _explain(status, errors.read().decode(errors="replace"))
+        raise TaskLost(*_explain(status, errors.read().decode(errors="replace")), explained=True)
 
 
 def serve_one() -> None:
@@ -97,13 +107,19 @@ def serve_one() -> None:
     Path(sys.argv[1]).write_bytes(pickle.dumps(result))
 
 
-def _explain(status: int, errors: str) -> TaskLost:
-    frame = re.search(r'\(most recent call first\):\n(?:  Garbage.*\n)?  File "(.+)", line (\d+)', errors)
-    place = f" at {Path(frame[1]).name}:{frame[2]}" if frame else ""
+def users_place(frames: Iterable[tuple[str, object]]) -> str:
+    """' at FILE:LINE' for the first of the (file, line) frames that is in the user's own code."""
+    return next((f" at {Path(file).name}:{line}" for file, line in frames if not file.startswith(_NOT_THE_USERS)), "")
+
+
+def _explain(status: int, errors: str) -> tuple[str, str]:
+    """A cause and a status, from a process's exit status and what `faulthandler` wrote."""
+    main_thread = errors.rpartition("(most recent call first):")[2]
+    place = users_place(re.findall(r'File "(.+)", line (\d+) in', main_thread))
     if re.search(r"^Timeout \(", errors, re.MULTILINE):
-        return TaskLost(f"it ran past the timeout{place} and its process was ended", "timeout")
+        return f"it ran past the timeout{place}, and its process was ended", "timeout"
     if status == -signal.SIGKILL:
-        return TaskLost("its process was killed by SIGKILL, as happens when memory runs out", "memory")
+        return "its process was killed by SIGKILL, as happens when memory runs out", "memory"
     with suppress(ValueError):
-        return TaskLost(f"its process died of {signal.Signals(-status).name}{place}")
-    return TaskLost(f"its process exited with status {status}")
+        return f"its process died of {signal.Signals(-status).name}{place}", "crashed"
+    return f"its process exited with status {status}", "crashed"

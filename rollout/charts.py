@@ -1,0 +1,127 @@
+"""What TensorBoard shows of a rollout. Its size is bounded, however large the run."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..problems.arrays import Floats
+from ..problems.measures import SOLVED_ERROR, TARGET_ERRORS
+from .board import Board
+from .records import read_trace
+from .results import Results, marks_for
+from .summary import pipelines_text, printable, table
+
+_POINTS = 500
+_EPISODES = 4000
+_PROBLEM_CHARTS = 24
+_DIM_CHARTS = 12
+_BAR = 40
+
+
+class Progress:
+    """Running means against the number of finished episodes."""
+
+    def __init__(self, board: Board | None, total: int) -> None:
+        self._board = board
+        self._total = total
+        self._sums: dict[str, float] = defaultdict(float)
+        self._counts: dict[str, int] = defaultdict(int)
+
+    @property
+    def finished(self) -> int:
+        return self._counts.get("reward", 0)
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: total / self._counts[name] for name, total in self._sums.items()}
+
+    def add(self, episodes: Iterable[tuple[float | None, float | None, float | None]]) -> None:
+        """Reward, score and best cost of each episode that finished."""
+        for values in episodes:
+            for name, value in zip(("reward", "score", "best_cost"), values, strict=True):
+                if value is not None and math.isfinite(value):
+                    self._sums[name] += value
+                    self._counts[name] += 1
+            if self._board and (self.finished % math.ceil(self._total / _POINTS) == 0 or self.finished == self._total):
+                for name, mean in self.means.items():
+                    self._board.scalar(f"1_progress/mean_{name}", mean, self.finished)
+
+
+def _log_error(costs: Floats, optimum: float) -> Floats:
+    return np.asarray(np.log10(np.maximum(costs - optimum, SOLVED_ERROR)))
+
+
+def _curve(board: Board, tag: str, marks: Iterable[int], values: Floats) -> None:
+    for mark, value in dict(zip(marks, values, strict=True)).items():
+        board.scalar(tag, value, mark)
+
+
+def _spread_out(results: Results, columns: str) -> list[tuple]:  # type: ignore[type-arg]
+    """At most about `_EPISODES` finished episodes. The multiplier scatters them over any pattern in the suite."""
+    stride = math.ceil(results.shape[0] * results.shape[1] / _EPISODES)
+    query = f"""SELECT {columns} FROM episodes JOIN problems USING (problem)
+                WHERE status = 'ok' AND (problem * ? + repeat) * 2654435761 % 4294967296 < ? ORDER BY problem, repeat"""
+    return list(results.rows(query, results.shape[1], 2**32 // stride))
+
+
+def _convergence(board: Board, results: Results) -> None:
+    """By dimension, over the problems whose optimum is known. An episode that has ended keeps its last value."""
+    query = "SELECT dim, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY dim ORDER BY count(*) DESC, dim"
+    marks = {dim: marks_for(budget) for dim, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
+    errors = defaultdict(list)
+    for dim, optimum, *trace in _spread_out(results, "dim, optimum, trace_evaluations, trace_costs"):
+        if dim in marks and optimum is not None:
+            errors[dim].append(read_trace(*trace).best_at(marks[dim]) - optimum)
+    for dim, curves in errors.items():
+        reached = (np.array(curves)[..., None] <= TARGET_ERRORS).mean(axis=(0, 2))
+        _curve(board, f"2_convergence/dim_{dim}/targets_reached", marks[dim], reached)
+        median = np.median(_log_error(np.array(curves), 0), axis=0)
+        _curve(board, f"2_convergence/dim_{dim}/median_log10_error", marks[dim], median)
+
+
+def _problems(board: Board, results: Results) -> None:
+    stride = math.ceil(results.shape[0] / (2 * _POINTS))
+    query = "SELECT problem, avg(reward), avg(score), avg(best_cost) FROM episodes WHERE problem % ? = 0 GROUP BY 1"
+    for problem, *means in results.rows(query, stride):
+        for name, mean in zip(("reward", "score", "best_cost"), means, strict=True):
+            if mean is not None:
+                board.scalar(f"3_by_problem_number/mean_{name}", mean, problem)
+    query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
+    for problem, name, budget, optimum in list(results.rows(query, _PROBLEM_CHARTS)):
+        marks = marks_for(budget)
+        query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND status = 'ok' LIMIT 100"
+        if curves := [read_trace(*trace).best_at(marks) for trace in results.rows(query, problem)]:
+            median = np.median(curves, axis=0)
+            kind, values = ("cost", median) if optimum is None else ("log10_error", _log_error(median, optimum))
+            _curve(board, f"4_median_{kind}/{problem:02}_{printable(name, 60)}", marks, values)
+
+
+def _distributions(board: Board, results: Results) -> None:
+    rows = _spread_out(results, "reward, score, best_cost - optimum, evaluations, seconds")
+    reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
+    measures = {"reward": reward, "score": score, "log10_error": _log_error(error, 0)}
+    for name, values in (measures | {"evaluations": evaluations, "seconds": seconds}).items():
+        board.histogram(f"episodes/{name}", values)
+
+
+def _operator_use(counts: dict[str, int]) -> str:
+    most = max(counts.values())
+    lines = table([[name, f"{count:,}"] for name, count in counts.items()]).splitlines()
+    return "\n".join(
+        f"{line}  {'#' * math.ceil(_BAR * n / most)}" for line, n in zip(lines, counts.values(), strict=True)
+    )
+
+
+def draw(board: Board, results: Results) -> None:
+    """The charts and tables of a run that has ended."""
+    _convergence(board, results)
+    _problems(board, results)
+    _distributions(board, results)
+    board.text("run/1_summary", results.summary())
+    if results.operator_counts:
+        board.text("run/2_operator_use", _operator_use(results.operator_counts))
+        board.text("run/3_pipelines", pipelines_text(results, 50))
+    board.text("run/4_settings", json.dumps({"settings": results.settings, "versions": results.versions}, indent=2))

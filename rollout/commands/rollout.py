@@ -1,0 +1,103 @@
+"""`optloom rollout`: the main job."""
+
+import secrets
+import shlex
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import arg
+
+EPISODES_FAILED = 1
+_SWITCH = {"on": True, "off": False}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Design an optimizer for each problem, run it, and write the results to a folder.
+
+    The same command with the same --out resumes. The exit status is 1 if an episode failed, and 2 for bad input.
+    """
+
+    problems: Annotated[tuple[str, ...], arg(metavar="SUITE|FILE ...")] = ("generated",)
+    """Suites (`optloom problems` lists them) or Python files of problems."""
+    count: Annotated[int | None, arg(metavar="N")] = None
+    """How many problems to take from each; by default the suite's own number."""
+    dims: Annotated[tuple[int, ...] | None, arg(metavar="D ...")] = None
+    """Dimensions; by default the suite's own."""
+    suite_seed: Annotated[int, arg(metavar="N")] = 0
+    """Chooses other instances of a suite's problems."""
+    budget: Annotated[str | None, arg(metavar="N|ND")] = None
+    """Evaluations per episode, as 5000 or 2000D; by default the problem's own, else 2000D."""
+    repeats: Annotated[int, arg(metavar="N")] = 3
+    """Episodes per problem."""
+    seed: Annotated[int, arg(metavar="N")] = 0
+    """Seeds the searches. The problems stay the same."""
+    pipeline: Annotated[str | None, arg(metavar="PRESET|TEXT")] = None
+    """Run this pipeline on every problem; by default the policy designs one for each episode."""
+    policy: Annotated[str, arg(metavar="NAME|PATH")] = "default"
+    """default, untrained, or a file or folder from `optloom train`."""
+    controller: Annotated[str | None, arg(metavar="on|off|FILE:NAME")] = None
+    """By default the policy's controller steers designed pipelines, and not named ones."""
+    baseline: Annotated[str | None, arg(metavar="FILE:NAME")] = None
+    """Run an outside optimizer instead: a function (fun, bounds, budget, seed)."""
+    plugin: Annotated[tuple[str, ...], arg(metavar="FILE ...")] = ()
+    """Python files that define operators."""
+    workers: Annotated[int | None, arg(metavar="N")] = None
+    """How many processes; by default every CPU allowed. 0 runs in this process, without Ray."""
+    address: Annotated[str | None, arg(metavar="HOST:PORT|auto")] = None
+    """An existing Ray cluster; by default a private Ray starts on this machine."""
+    device: Annotated[str, arg(metavar="DEVICE")] = "cpu"
+    """Where the designer runs, such as cuda. Episodes always run on CPUs."""
+    timeout: Annotated[float | None, arg(metavar="SECONDS")] = None
+    """Fail an episode that takes longer, compilation aside."""
+    out: Annotated[str | None, arg(metavar="FOLDER")] = None
+    """The run folder; by default a new one under runs/."""
+    label: Annotated[str | None, arg(metavar="TEXT")] = None
+    """The run's name in `optloom compare`; by default that of the pipeline, policy or baseline."""
+
+
+def main(options: Options) -> int:
+    from ..running import run
+    from ..store import BOARD_FOLDER
+
+    out = Path(options.out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    start = time.perf_counter()
+    try:
+        results = run(
+            options.problems,
+            count=options.count,
+            dims=options.dims,
+            suite_seed=options.suite_seed,
+            budget=options.budget,
+            repeats=options.repeats,
+            seed=options.seed,
+            pipeline=options.pipeline,
+            policy=options.policy,
+            controller=_SWITCH.get(options.controller or "", options.controller),
+            baseline=options.baseline,
+            plugins=options.plugin,
+            workers=options.workers,
+            address=options.address,
+            device=options.device,
+            timeout=options.timeout,
+            out=out,
+            label=options.label,
+            progress=True,
+        )
+    except KeyboardInterrupt as interrupt:
+        if out.exists():
+            interrupt.add_note(f"the same command with --out {shlex.quote(str(out))} resumes")
+        raise
+    print(f"\n{results.summary()}\n")
+    print(f"Results: {out / 'results.csv'}, after {time.perf_counter() - start:.1f} s")
+    print(f"Charts:  tensorboard --logdir {shlex.quote(str(out / BOARD_FOLDER))}")
+    if failed := results.one("SELECT count(*) FROM episodes WHERE status != 'ok'"):
+        again = f"the same command with --out {shlex.quote(str(out))} tries them again"
+        print(
+            f"optloom: {failed:,} of {results.shape[0] * results.shape[1]:,} episodes failed; {again}", file=sys.stderr
+        )
+        return EPISODES_FAILED
+    return 0

@@ -1,0 +1,170 @@
+"""The two remote tasks. Each takes a chunk of episodes, and lets one that fails fail alone."""
+
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..agents.designing import sample_features
+from ..features import DESIGNER_FEATURES, ELA_FEATURES, ela
+from ..operators.episode import run_episode
+from ..operators.pipeline import DEFAULT_SAMPLE, Pipeline
+from ..operators.sample import Sample, take_sample
+from ..operators.seeds import episode_seed
+from ..problems.arrays import Floats
+from ..problems.measures import area, reward
+from ..problems.problem import Problem
+from ..problems.suites import resolve_budget
+from .baselines import run_baseline
+from .deadline import Deadline, TimedOut
+from .records import OK, EpisodeRecord
+from .worker import users_place
+
+FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
+MAX_ELA_DIM = 100
+_MOST_SAMPLE_BYTES = 8_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all episodes of a run share. It travels to each worker once."""
+
+    problems: Sequence[Problem]
+    budget: int | str | None
+    seed: int
+    pipeline: Pipeline | None
+    controller: Any
+    baseline: Callable[..., Any] | None
+    method: str
+    timeout: float | None
+    remote: bool
+
+
+@dataclass(frozen=True)
+class Work:
+    """An episode on its way: `ray_ela` adds the sample and its features, and the designer the pipeline."""
+
+    problem: int
+    repeat: int
+    pipeline: Pipeline | None = None
+    sample: Sample | None = None
+    features: Floats | None = None
+    seconds: float = 0.0
+
+
+class Answer(NamedTuple):
+    """One item for each of the chunk's first episodes. A chunk that proves too long leaves the rest undone."""
+
+    items: list[Work | EpisodeRecord]
+    seconds: float
+
+
+def ray_ela(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
+    """Evaluate each episode's first sample and compute its features."""
+    return _work_through(job, chunk, time_slice, _take_sample)
+
+
+def ray_all(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
+    """Run each episode to its end."""
+    return _work_through(job, chunk, time_slice, _search)
+
+
+_Stage = Callable[[Job, Work, Problem, Deadline], Work | EpisodeRecord]
+
+
+def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _Stage) -> Answer:
+    problem_at = lru_cache(maxsize=1)(job.problems.__getitem__)
+    items: list[Work | EpisodeRecord] = []
+    seconds, sample_bytes = 0.0, 0
+    for work in chunk:
+        start = time.perf_counter()
+        deadline = Deadline(job.timeout and job.timeout - work.seconds, lethal=job.remote)
+        try:
+            item = stage(job, work, problem_at(work.problem), deadline)
+        except (Exception, TimedOut, SystemExit) as error:
+            if isinstance(error, SystemExit) and job.remote:
+                raise  # This is also how Ray stops a worker whose node is leaving.
+            item = failure(replace(work, seconds=work.seconds + deadline.seconds), *_diagnose(error, job, deadline))
+        items.append(item)
+        seconds += time.perf_counter() - start
+        sample_bytes += item.sample.x.nbytes if isinstance(item, Work) and item.sample else 0
+        if seconds > time_slice or sample_bytes > _MOST_SAMPLE_BYTES:
+            break
+    return Answer(items, seconds)
+
+
+def _features(problem: Problem, sample: Sample, budget: int, seed: int) -> Floats:
+    seen = sample_features(sample, budget)
+    if not 0 < problem.space.free_dim <= MAX_ELA_DIM:
+        return seen
+    return np.append(seen, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
+
+
+def _terms(job: Job, work: Work, problem: Problem) -> tuple[int, int]:
+    return resolve_budget(problem, job.budget), episode_seed(job.seed, problem.identity, work.repeat)
+
+
+def _take_sample(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Work:
+    budget, seed = _terms(job, work, problem)
+    with deadline:
+        sample = take_sample(problem, budget, seed, job.pipeline.sample if job.pipeline else DEFAULT_SAMPLE)
+        features = _features(problem, sample, budget, seed)
+    return replace(work, sample=sample, features=features, seconds=deadline.seconds)
+
+
+def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> EpisodeRecord:
+    budget, seed = _terms(job, work, problem)
+    with deadline:
+        if work.pipeline is None:
+            assert job.baseline is not None
+            outcome = run_baseline(job.baseline, problem, budget, seed)
+        else:
+            outcome = run_episode(problem, work.pipeline, budget, seed, sample=work.sample, controller=job.controller)
+    work = replace(work, seconds=work.seconds + deadline.seconds)
+    trace, optimum = outcome.trace, problem.optimum
+    if not len(trace.costs) and not (problem.constraints and np.isfinite(outcome.cost)):
+        return failure(work, "error", "every cost was NaN or infinite")._replace(evaluations=int(outcome.evaluations))
+    best = float(trace.costs[-1]) if len(trace.costs) else np.inf
+    return _record(work, OK, "" if len(trace.costs) else "no feasible point was found")._replace(
+        pipeline=str(work.pipeline or job.method),
+        evaluations=int(outcome.evaluations),
+        generations=int(outcome.generations),
+        reward=reward(outcome.start_cost, best, optimum, outcome.sample_median),
+        score=None if optimum is None else area(trace.hits(optimum), problem.dim, budget),
+        best_cost=best,
+        violation=float(outcome.violation),
+        start_cost=float(outcome.start_cost),
+        best_x=np.asarray(outcome.x, "<f8").tobytes(),
+        trace_evaluations=np.asarray(trace.evaluations, "<i8").tobytes(),
+        trace_costs=np.asarray(trace.costs, "<f8").tobytes(),
+    )
+
+
+def _record(work: Work, status: str, cause: str) -> EpisodeRecord:
+    return EpisodeRecord(
+        work.problem,
+        work.repeat,
+        status,
+        cause,
+        work.seconds,
+        operators=" ".join(work.pipeline.operator_names()) if work.pipeline else "",
+        features=b"" if work.features is None else np.asarray(work.features, "<f8").tobytes(),
+    )
+
+
+def failure(work: Work, status: str, cause: str) -> EpisodeRecord:
+    storable = " ".join(cause.split()).encode(errors="replace").decode()
+    return _record(work, status, storable)._replace(pipeline=str(work.pipeline or ""))
+
+
+def _diagnose(error: BaseException, job: Job, deadline: Deadline) -> tuple[str, str]:
+    """A status and a cause, with the last line of the user's code that was reached."""
+    place = users_place((frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)[::-1])
+    if deadline.expired:
+        return "timeout", f"it ran past the timeout of {job.timeout:g} s{place}"
+    cause = f"{type(error).__name__}{place}: {str(error)[:1000]}".removesuffix(": ")
+    return "memory" if isinstance(error, MemoryError) else "error", cause
