@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .operators.conformance import check_operator as check_operator
     from .problems import Problem as Problem
     from .problems import suite as suite
+    from .rollout.comparison import compare as compare
+    from .rollout.comparison import export as export
     from .rollout.minimizing import minimize as minimize
     from .rollout.optimizer import Optimizer as Optimizer
     from .rollout.results import load as load
@@ -27,6 +29,8 @@ _HOMES = {
     "Pipeline": ".operators",
     "Problem": ".problems",
     "check_operator": ".operators.conformance",
+    "compare": ".rollout.comparison",
+    "export": ".rollout.comparison",
     "load": ".rollout.results",
     "minimize": ".rollout.minimizing",
     "operator": ".operators",

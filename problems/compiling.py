@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from numba.core import caching, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from platformdirs import user_cache_path
 
@@ -80,6 +81,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    @global_compiler_lock  # type: ignore[untyped-decorator]  # Episodes' clocks stop while it is held.
     def compile(self, signature: Any) -> Any:
         folder = Path(self._cache.cache_path)
         try:
