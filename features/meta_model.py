@@ -55,13 +55,14 @@ def meta_model(x: Floats, y: Floats) -> list[float]:
 def _fit(terms: Floats, target: Floats) -> tuple[Floats, float]:
     """Least-squares coefficients of centred terms, and the adjusted R²."""
     coefficients = np.zeros(terms.shape[1])
-    rank = 0
+    solved = False
     if len(terms) > terms.shape[1]:  # The normal equations are much quicker, and accurate unless they lose rank.
         coefficients[:], _, rank, _ = np.linalg.lstsq(terms.T @ terms, terms.T @ target, rcond=1e-7)
-    if rank < terms.shape[1]:
+        solved = bool(rank == terms.shape[1])
+    if not solved:
         coefficients[:] = np.linalg.lstsq(terms, target)[0]
     residual = target - terms @ coefficients
-    return coefficients, adjusted_r2(residual @ residual / (target @ target), *terms.shape)
+    return coefficients, adjusted_r2(float(residual @ residual / (target @ target)), *terms.shape)
 
 
 def _fit_with_products(terms: Floats, target: Floats) -> float:
@@ -85,7 +86,7 @@ def _fit_with_products(terms: Floats, target: Floats) -> float:
         steepness = np.vdot(gradient, scaled)
         left = residual @ residual
         if left <= PERFECT_FIT * count or steepness <= FIRST_TOLERANCE * TIGHTENING**step * count * left:
-            return adjusted_r2(left / (target @ target), count, size)
+            return adjusted_r2(float(left / (target @ target)), count, size)
         direction = scaled + steepness / previous * direction
         change = np.einsum("ij,ij->j", np.matmul(direction, factors, out=products), factors)
         change -= change.mean()

@@ -57,7 +57,7 @@ def nearest_better(x: Floats, y: Floats) -> list[float]:
 
 
 def dispersion(x: Floats, y: Floats) -> list[float]:
-    counts = y.searchsorted(np.quantile(y, np.array(BEST_PERCENTS) / 100), side="right")
+    counts = [int(np.count_nonzero(y <= edge)) for edge in np.quantile(y, np.array(BEST_PERCENTS) / 100)]
     averages = {count: mean_and_median_distance(x[:count]) for count in {*counts, len(y)}}
     best, whole = np.array([averages[count] for count in counts]), np.array(averages[len(y)])
     return [*(best / whole).T.ravel(), *(best - whole).T.ravel()]

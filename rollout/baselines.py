@@ -89,7 +89,7 @@ class Objective:
 
     def _points(self, x: ArrayLike) -> Floats:
         space = self._problem.space
-        points = np.asarray(x, dtype=float)
+        points: Floats = np.asarray(x, dtype=float)
         if points.ndim == 0:
             points = points.reshape(1)
         if points.ndim > 2 or points.shape[-1] != space.dim:

@@ -38,8 +38,8 @@ class Standing:
 
 
 class Comparison:
-    def __init__(self, runs: Sequence[Results], labels: Sequence[str] | None = None) -> None:
-        self.labels = distinct_labels(runs, labels)
+    def __init__(self, runs: Sequence[Results], labels: list[str]) -> None:
+        self.labels = labels
         rows = problem_rows(runs, self.labels)
         self.problems = runs[0].problems
         self.dims = np.array([problem.dim for problem in self.problems])
@@ -184,5 +184,7 @@ def as_results(run: RunLike) -> Results:
 
 def compare(runs: Iterable[RunLike], *, labels: Sequence[str] | None = None) -> Comparison:
     """Compare results, or run folders, that hold the same problems and budgets. The first is the reference."""
-    listed = [runs] if isinstance(runs, Results | str | os.PathLike) else runs
-    return Comparison([as_results(run) for run in listed], labels)
+    listed = [runs] if isinstance(runs, Results | str | os.PathLike) else list(runs)
+    results = [as_results(run) for run in listed]
+    folders = ["" if isinstance(run, Results) else Path(run).name for run in listed]
+    return Comparison(results, distinct_labels(results, labels, folders))

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import style, ticker
@@ -12,13 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...problems.arrays import Ints
+from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
-from ...problems.measures import SOLVED_ERROR, TARGET_ERRORS
+from ...problems.measures import TARGET_ERRORS
 from ..store import writing
 from ..summary import printable
 from .comparing import Comparison
-from .methods import Method
 from .statistics import expected_running_time
 
 FORMATS = ("svg", "png", "pdf")
@@ -43,7 +43,7 @@ STYLE = {
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-Draw = Callable[[Axes, Comparison, Method, Ints], None]
+Draw = Callable[[Axes, Comparison, Ints], None]
 
 
 def _within_budget(comparison: Comparison, places: Ints) -> slice:
@@ -51,36 +51,46 @@ def _within_budget(comparison: Comparison, places: Ints) -> slice:
     return slice(max(int(comparison.marks.searchsorted(longest)) + 1, 2))
 
 
-def _ecdf(axes: Axes, comparison: Comparison, method: Method, places: Ints) -> None:
+def _span_decades(axes: Axes, values: list[Floats]) -> None:
+    """A log scale from one power of ten to another, so that it has two labels or more."""
+    powers = np.log10(np.concatenate(values, axis=None))
+    powers = powers[np.isfinite(powers)] if np.isfinite(powers).any() else np.zeros(1)
+    low = math.floor(powers.min())
+    high = max(math.ceil(powers.max()), low + 1)
+    margin = 0.02 * (high - low)
+    axes.set(ylim=(10 ** (low - margin), 10 ** (high + margin)), yscale="log")
+
+
+def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
     marks = comparison.marks[_within_budget(comparison, places)]
-    hits = np.sort(method.hits[places] / comparison.dims[places, None, None], axis=None)
-    axes.plot(marks, hits.searchsorted(marks, side="right") / len(hits))
+    for method in comparison.methods:
+        hits = np.sort(method.hits[places] / comparison.dims[places, None, None], axis=None)
+        axes.plot(marks, hits.searchsorted(marks, side="right") / len(hits))
     axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(0, 1.02))
 
 
-def _convergence(axes: Axes, comparison: Comparison, method: Method, places: Ints) -> None:
+def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
     shown = _within_budget(comparison, places)
-    marks, errors = comparison.marks[shown], method.errors[places][..., shown]
-    # Order statistics, because interpolating towards an infinite error is undefined.
-    quartiles = np.quantile(errors, [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
-    low, median, high = np.where(quartiles < LARGEST_ERROR, quartiles, np.nan)
-    [line] = axes.plot(marks, median)
-    # Where over a quarter of the episodes have nothing yet, the band runs off the top of the panel.
-    data_limits = axes.dataLim.frozen()
-    band = np.nan_to_num(high, nan=LARGEST_ERROR)
-    axes.fill_between(marks, low, band, color=line.get_color(), alpha=0.15, linewidth=0)
-    top = np.nanmax([10 * SOLVED_ERROR, data_limits.y1, *high, *low])
-    bottom = np.nanmin([top / 10, data_limits.y0, *low])
-    axes.dataLim.intervaly = bottom, top
-    axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(bottom / 2, top * 2), yscale="log")
+    marks, drawn = comparison.marks[shown], []
+    for method in comparison.methods:
+        # Order statistics, because interpolating towards an infinite error is undefined.
+        quartiles = np.quantile(method.errors[places, :, shown], [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
+        drawn.append(np.where(quartiles < LARGEST_ERROR, quartiles, np.nan))
+        low, median, high = drawn[-1]
+        [line] = axes.plot(marks, median)
+        # Where over a quarter of the episodes have nothing yet, the band runs off the top of the panel.
+        axes.fill_between(marks, low, np.fmin(high, LARGEST_ERROR), color=line.get_color(), alpha=0.15, linewidth=0)
+    _span_decades(axes, drawn)
+    axes.set(xscale="log", xlim=(marks[0], marks[-1]))
 
 
-def _running_time(axes: Axes, comparison: Comparison, method: Method, places: Ints) -> None:
-    dims = comparison.dims[places, None]
-    times = expected_running_time(method.hits[places] / dims[..., None], method.spent[places] / dims)
-    axes.plot(TARGET_ERRORS, np.where(np.isfinite(times), times, np.nan))
-    axes.update_datalim([(1, 1), (1, 10)])
-    axes.set(xscale="log", yscale="log", xlim=(TARGET_ERRORS[0], TARGET_ERRORS[-1]))
+def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
+    dims, drawn = comparison.dims[places, None], []
+    for method in comparison.methods:
+        drawn.append(expected_running_time(method.hits[places] / dims[..., None], method.spent[places] / dims))
+        axes.plot(TARGET_ERRORS, np.where(np.isfinite(drawn[-1]), drawn[-1], np.nan))
+    _span_decades(axes, drawn)
+    axes.set(xscale="log", xlim=(TARGET_ERRORS[0], TARGET_ERRORS[-1]))
 
 
 _KINDS: dict[str, tuple[Draw, str, str]] = {
@@ -90,11 +100,11 @@ _KINDS: dict[str, tuple[Draw, str, str]] = {
 }
 
 
-def _look(number: int) -> dict[str, str]:
+def _look(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number // len(COLOURS)]}
 
 
-def _power_of_ten(value: float, _: int) -> str:
+def _power_of_ten(value: float, _: float) -> str:
     return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
 
 
@@ -104,14 +114,19 @@ def _figure(comparison: Comparison, kind: str, groups: dict[str, Ints]) -> Figur
     rows, labels = math.ceil(len(groups) / columns), comparison.labels
     width = (7.0, 9.0, 10.5, 10.5)[columns - 1]
     legend_columns = max(1, min(len(labels), int(width / (0.7 + 0.075 * max(map(len, labels))))))
-    height = (2.9 if rows == 1 else 2.2) * rows + 0.3 + 0.22 * math.ceil(len(labels) / legend_columns)
-    figure = Figure(figsize=(width, height), layout="constrained")
+    # In inches. Fixed margins, because Matplotlib's layout engines take longer than the drawing.
+    panel_height, row_gap, bottom = 2.3 if rows == 1 else 1.7, 0.65, 0.5
+    top = 0.45 + 0.2 * math.ceil(len(labels) / legend_columns)
+    height = top + rows * panel_height + (rows - 1) * row_gap + bottom
+    figure = Figure(figsize=(width, height))
+    figure.subplots_adjust(
+        0.7 / width, bottom / height, 1 - 0.2 / width, 1 - top / height, 0.24, row_gap / panel_height
+    )
     looks = [_look(number) for number in range(len(labels))]
     for number, (title, places) in enumerate(groups.items()):
         axes = figure.add_subplot(rows, columns, number + 1)
         axes.set_prop_cycle(color=[look["color"] for look in looks], linestyle=[look["linestyle"] for look in looks])
-        for method in comparison.methods:
-            draw(axes, comparison, method, places)
+        draw(axes, comparison, places)
         axes.set_title(printable(title, 30))
         axes.set_xlabel(x_label if number >= len(groups) - columns else "")
         axes.set_ylabel(y_label if number % columns == 0 else "")
@@ -120,8 +135,8 @@ def _figure(comparison: Comparison, kind: str, groups: dict[str, Ints]) -> Figur
                 axis.set_major_locator(ticker.LogLocator(numticks=7))
                 axis.set_major_formatter(_power_of_ten)
                 axis.set_minor_locator(ticker.NullLocator())
-    handles = [Line2D([], [], color=look["color"], linestyle=look["linestyle"]) for look in looks]
-    figure.legend(handles, labels, loc="outside upper center", ncols=legend_columns, frameon=False)
+    handles = [Line2D([], [], **look) for look in looks]
+    figure.legend(handles, labels, loc="upper center", ncols=legend_columns, frameon=False)
     return figure
 
 

@@ -14,16 +14,16 @@ from ..summary import printable
 MAX_RUNS = 30
 
 
-def distinct_labels(runs: Sequence[Results], given: Sequence[str] | None) -> list[str]:
-    """The runs' own labels, unless others are given. A shared one is followed by the folder's name, or a number."""
+def distinct_labels(runs: Sequence[Results], given: Sequence[str] | None, folders: Sequence[str]) -> list[str]:
+    """The runs' own labels, unless others are given. A shared one is followed by its folder, or a number."""
     if not 1 <= len(runs) <= MAX_RUNS:
         raise InputError(f"a comparison takes 1 to {MAX_RUNS} runs, not {len(runs)}")
     if given and len(given) != len(runs):
         raise InputError(f"{len(runs)} runs need {len(runs)} labels, not {len(given)}")
     labels = [printable(label, 40) for label in given or [run.label for run in runs]]
-    for suffixes in ([printable(run.folder.name, 30) for run in runs], range(1, len(runs) + 1)):
+    for suffixes in ([printable(folder, 30) for folder in folders], range(1, len(runs) + 1)):
         uses = Counter(labels)
-        labels = [f"{old} ({new})" if uses[old] > 1 else old for old, new in zip(labels, suffixes, strict=True)]
+        labels = [f"{old} ({new})" if new and uses[old] > 1 else old for old, new in zip(labels, suffixes, strict=True)]
     return labels
 
 

@@ -45,7 +45,7 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
             if places[problem] in ends and len(trace.costs):
                 ends[places[problem]].append(trace.costs[[0, -1]])
     for place, pairs in ends.items():
-        firsts, lasts = np.array(pairs or [[0.0, 0.0]]).T
+        firsts, lasts = np.array(pairs or [np.zeros(2)]).T
         optima[place] = lasts.min()
         gaps = firsts / 100 - lasts.min() / 100
         units[place] = np.median(gaps) or gaps.max() or 1.0
@@ -63,8 +63,8 @@ def measure(
     for own_place, repeat, trace in run.traces():
         place = rows[own_place]
         problem, optimum, unit = problems[place], scales[0][place], scales[1][place]
-        hits[place, repeat] = trace.hits(optimum, TARGET_ERRORS * unit)
         with np.errstate(over="ignore"):
+            hits[place, repeat] = trace.hits(optimum, np.minimum(TARGET_ERRORS * unit, np.finfo(float).max))
             errors[place, repeat] = (trace.best_at(np.rint(marks * problem.dim).astype(np.int64)) - optimum) / unit
         scores[place, repeat] = area(hits[place, repeat], problem.dim, problem.budget)
         spent[place, repeat] = run.evaluations[own_place, repeat]

@@ -92,9 +92,7 @@ def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
                 for time, own in zip(times, hits, strict=True)
             ]
             rows.append([Cell(printable(family, 60)), Cell(str(dim)), *_marked(texts, times)])
-        tables[f"{TARGET_ERRORS[target]:.0e}"] = Table(
-            ["family", "D", *comparison.labels], rows, len(groups) - len(rows)
-        )
+        tables[f"{TARGET_ERRORS[target]:g}"] = Table(["family", "D", *comparison.labels], rows, len(groups) - len(rows))
     return tables
 
 
