@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .construction import Array, library_of, masked_log_softmax
+from .construction import FORBIDDEN_LOGIT, Array, library_of
 from .storage import Arrays
 
 WIDTH = 32
@@ -81,8 +81,11 @@ class Transformer:
         projected = (x @ self.weights[f"{layer}.attention_in"]).reshape(rows, count, 3 * HEADS, -1).swapaxes(1, 2)
         known = self._remember(layer, projected[:, HEADS:])
         affinities = projected[:, :HEADS] @ known[:, :HEADS].swapaxes(2, 3) * (WIDTH / HEADS) ** -0.5
-        earlier = self.xp.arange(self.length + count, device=x.device) <= positions[:, None]
-        mixed = self.xp.exp(masked_log_softmax(affinities, earlier)) @ known[:, HEADS:]
+        if count > 1:
+            earlier = self.xp.arange(self.length + count, device=x.device) <= positions[:, None]
+            affinities = self.xp.where(earlier, affinities, FORBIDDEN_LOGIT)
+        attention = self.xp.exp(affinities - self.xp.amax(affinities, axis=-1, keepdims=True))
+        mixed = attention @ known[:, HEADS:] / attention.sum(axis=-1, keepdims=True)
         return mixed.swapaxes(1, 2).reshape(rows, count, WIDTH)
 
     def _remember(self, layer: int, fresh: Array) -> Array:

@@ -10,16 +10,17 @@ import numpy as np
 
 from ..features.designer import DESIGNER_FEATURES
 from ..operators.pipeline import Pipeline
-from ..operators.registry import all_operators
 from ..problems.errors import InputError
 from .network import TOKEN_WEIGHTS, random_weights, weight_shapes
 from .storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
-from .vocabulary import BLANK, read_knob_token, registry_tokens
+from .vocabulary import BLANK, is_default_level, registry_tokens
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
 POLICY_FILE = "policy.safetensors"  # in a training run's folder
 # Low enough that a new token changes no design before it is trained.
 NEWCOMER_BIAS = -8.0
+# An operator that training never met is then mostly tried with its textbook knobs.
+DEFAULT_LEVEL_BIAS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Policy:
 def untrained_designer(seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
     tokens = tuple(registry_tokens(examples))
     weights = random_weights(len(DESIGNER_FEATURES), len(tokens), np.random.default_rng(seed))
+    weights["token_bias"][list(map(is_default_level, tokens))] = DEFAULT_LEVEL_BIAS
     return Designer(tokens, tuple(DESIGNER_FEATURES), weights)
 
 
@@ -48,12 +50,7 @@ def extended(designer: Designer, seed: int = 0, examples: Iterable[Pipeline] = (
     """The designer with the operators, knobs and levels that it did not know, all of them unlikely at first."""
     fresh = [token for token in registry_tokens(examples) if token not in designer.tokens]
     rows = random_weights(1, len(fresh) + 1, np.random.default_rng(seed))
-    for number, token in enumerate(fresh):
-        is_default = False
-        if token.startswith("knob "):
-            name, label, value = read_knob_token(token)
-            is_default = value == all_operators()[name].knobs[label].default
-        rows["token_bias"][number] = 0.0 if is_default else NEWCOMER_BIAS
+    rows["token_bias"][: len(fresh)] = [0.0 if is_default_level(token) else NEWCOMER_BIAS for token in fresh]
     grown = {name: np.concatenate([designer.weights[name], rows[name][: len(fresh)]]) for name in TOKEN_WEIGHTS}
     return Designer((*designer.tokens, *fresh), designer.features, designer.weights | grown)
 

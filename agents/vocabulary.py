@@ -39,6 +39,13 @@ def read_knob_token(token: str) -> tuple[str, str, Any]:
     return operator, knob, json.loads(value)
 
 
+def is_default_level(token: str) -> bool:
+    if not token.startswith("knob "):
+        return False
+    name, label, value = read_knob_token(token)
+    return bool(value == all_operators()[name].knobs[label].default)
+
+
 def plain_steps(pipeline: Pipeline) -> Iterator[Step]:
     """Every operator's step, those inside menus too."""
     for island in pipeline.islands:
