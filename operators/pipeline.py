@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from ..problems.errors import InputError
 from .grammar import END, MAX_ISLANDS, MAX_MENU, MENU_ROLES, next_roles
 from .knobs import Value
+from .plugins import load_entry_points
 from .presets import PRESETS
 from .registry import MENU, Operator, all_operators
 
@@ -24,6 +25,8 @@ class Step:
 
     @property
     def operator(self) -> Operator:
+        if self.name not in all_operators():
+            load_entry_points()
         if self.name not in all_operators():
             advice = _suggestion(self.name, [*all_operators(), *PRESETS]) or "`optloom operators` lists them"
             raise InputError(f"unknown operator or preset {self.name!r}; {advice}")
