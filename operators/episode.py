@@ -22,7 +22,7 @@ from .memo import Memo
 from .outcome import Outcome
 from .pipeline import DEFAULT_SAMPLE, Pipeline
 from .program import Program
-from .sample import Sample, distinct_points, sample_points
+from .sample import Sample, sample_points
 from .state import INFEASIBLE
 from .steering import forward
 from .structs import INDICES, MATRIX, VECTOR, entry_address
@@ -36,8 +36,8 @@ class Episode:
     """Ask for points, tell their values, and read the outcome at any time.
 
     `pipeline` may be a function that designs one from the first sample. That sample is asked for first, with the
-    rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge. With a
-    compiled `objective`, the engine evaluates everything after the sample by itself.
+    rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge, and `spent`
+    ones are charged. With a compiled `objective`, the engine evaluates everything after the sample by itself.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class Episode:
         sample: Sample | None = None,
         x0: Floats | None = None,
         known: Sample | None = None,
+        spent: Sample | None = None,
         controller: Controller = None,
         target: float | None = None,
         batch: int = 1,
@@ -66,19 +67,30 @@ class Episode:
         self._program: Program | None = None
         self._seen: list[Sample] = []
         self._sample_costs = np.empty(0)
-        if known is not None:
-            self._take(known, free=True)
+        self._best_seen = space.lower
+        self._recall = self._memo or (Memo(None) if known or spent else None)
+        for earlier, free in ((known, True), (spent, False)):
+            if earlier and self._recall:
+                self._recall.learn(self._in_box(earlier), earlier.values)
+                self._take(earlier, np.full(len(earlier.x), free))
         if sample is not None:
-            self._start(sample)
+            if self._memo:
+                self._memo.learn(self._in_box(sample), sample.values)
+            self._start(sample, _ALL_PAID)
         elif not self.done:
-            self._first = self._first_points(x0, batch)
-            self._points = space.to_box(self._first)
-            if not len(self._first):
-                self._start(Sample(self._first, self._seen[0].values[:0]))
+            self._first, self._first_in_box = self._first_points(x0, batch)
+            self._points = self._recall.filter(self._first_in_box) if self._recall else self._first_in_box
+            if not len(self._points):
+                self.tell(_NO_VALUES)
 
     @property
     def evaluations(self) -> int:
         return int(self._registers[tables.EVALUATIONS])
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every point of the box has been evaluated."""
+        return self._memo.exhausted if self._memo else bool(self._seen and not self.space.free_dim)
 
     def ask(self) -> Floats:
         """The points whose values come next, in the box."""
@@ -89,7 +101,8 @@ class Episode:
         last = len(values) < len(self._points)
         if self._program is None:
             self.done = last
-            return self._start(Sample(self._first[: len(values)], values))
+            values, free = self._recall.complete(values) if self._recall else (values, _ALL_PAID)
+            return self._start(Sample(self._first[: len(values)], values, self._first_in_box[: len(values)]), free)
         if last:
             self._shared.budget = self.evaluations + len(values)
         self._resume(*(self._memo.complete(values) if self._memo else (values, _ALL_PAID)))
@@ -125,8 +138,10 @@ class Episode:
     def outcome(self) -> Outcome:
         evaluations, best_x, values, counts, costs = statement(self._shared)
         feasible = self._sample_costs[self._sample_costs < INFEASIBLE]
+        # The ledger keeps the first of equals, so a tie with the sample means that the best point is from there.
+        improved = len(self._sample_costs) and Sample(best_x, values[None]).costs[0] < self._sample_costs[0]
         return Outcome(
-            x=self.space.to_box(best_x[None])[0],
+            x=self.space.to_box(best_x) if improved else self._best_seen.copy(),
             cost=float(values[0]),
             violation=violation(values[None], 0),
             evaluations=evaluations,
@@ -138,42 +153,49 @@ class Episode:
             island_evaluations=tuple(self._program.lanes["evaluations_seen"].tolist()) if self._program else (),
         )
 
-    def _first_points(self, x0: Floats | None, batch: int) -> Floats:
+    def _first_points(self, x0: Floats | None, batch: int) -> tuple[Floats, Floats]:
+        """In the cube and in the box."""
         step = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE
-        x = sample_points(self.space, self.budget, self._seed, step, batch)
-        if x0 is not None:
-            given = self.space.to_unit(np.atleast_2d(x0))[: self.budget]
-            x = np.vstack([given, x[len(given) :]])
-        if self._memo:
-            x = distinct_points(self.space, x)
-            x = x[self._memo.unseen(self.space.to_box(x))]
-        return x
+        left = self.budget - self.evaluations
+        x = sample_points(self.space, left, self._seed, step, batch)
+        points = self.space.to_box(x)
+        if x0 is None:
+            return x, points
+        given = np.atleast_2d(x0)[: left if self.space.free_dim else 1]
+        # The given points displace the last drawn ones, so that the centre stays.
+        drawn = np.flatnonzero([not (point == given).all(axis=1).any() for point in points])
+        drawn = drawn[: max(len(x) - len(given), 0)]
+        return np.vstack([self.space.to_unit(given), x[drawn]]), np.vstack([given, points[drawn]])
 
-    def _take(self, sample: Sample, free: bool) -> None:
+    def _in_box(self, sample: Sample) -> Floats:
+        return self.space.to_box(sample.x) if sample.points is None else sample.points
+
+    def _take(self, sample: Sample, free: Flags) -> None:
+        """Enter points that no island proposed."""
         x, values = np.array(sample.x, float, order="C"), np.array(sample.values, float, order="C")
         if not len(x):
             return
         keys = np.empty(len(x))
-        record(self._shared, x, values, keys, np.full(len(x), free))
+        record(self._shared, x, values, keys, free)
+        best = keys.argmin()
+        if not self._seen or keys[best] < self._sample_costs[0]:
+            self._best_seen = self.space.to_box(x[best]) if sample.points is None else sample.points[best].copy()
         self._seen.append(Sample(x, values))
         self._sample_costs = np.sort(np.append(self._sample_costs, keys))
-        self._registers[tables.EVALUATIONS] += 0 if free else len(x)
-        if self._memo:
-            self._memo.learn(self.space.to_box(x), values)
-        self.done |= bool(self._sample_costs[0] <= self._target or (self._memo and self._memo.exhausted))
-        self.done |= not self.space.free_dim
+        self._registers[tables.EVALUATIONS] += len(x) - free.sum()
+        self.done |= bool(self._sample_costs[0] <= self._target or self.exhausted or self.evaluations >= self.budget)
 
-    def _start(self, sample: Sample) -> None:
-        self._take(sample, free=False)
-        self.done |= self.evaluations >= self.budget
-        if not self._seen:
+    def _start(self, sample: Sample, recalled: Flags) -> None:
+        fresh = ~recalled if len(recalled) else slice(None)
+        points = None if sample.points is None else sample.points[fresh]
+        self._take(Sample(sample.x[fresh], sample.values[fresh], points), _ALL_PAID)
+        if self.done or not self._seen:
             return
         seen = Sample(np.vstack([part.x for part in self._seen]), np.vstack([part.values for part in self._seen]))
-        if self.done:
-            return
-        self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(seen)
+        # Earlier points may be countless and huddle together, so only the sample speaks for the whole box.
+        self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
         program = self._program = Program(self.pipeline, self._shared, self.space.free_dim, self._seed)
-        costs, order = self._sample_costs, np.argsort(seen.costs, kind="stable")
+        costs, order = np.sort(sample.costs), np.argsort(seen.costs, kind="stable")
         comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
         typical = comparable[len(comparable) // 2] if len(comparable) else np.inf
         has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
@@ -183,7 +205,7 @@ class Episode:
             self._shared,
             (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
             (np.array(self.space.table), *compiled, self._target),
-            (seen.x[order], costs.copy(), float(typical), HISTORY * has_plugin),
+            (seen.x[order], self._sample_costs.copy(), float(typical), HISTORY * has_plugin),
             self._controller_tables(program),
         )
         self._resume(_NO_VALUES, _ALL_PAID)

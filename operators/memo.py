@@ -16,14 +16,11 @@ class Memo:
         return len(self._values) == self._combinations
 
     def learn(self, points: Floats, values: Floats) -> None:
-        self._values.update(zip(_keys(points), values, strict=True))
-
-    def unseen(self, points: Floats) -> Flags:
-        return np.array([key not in self._values for key in _keys(points)], bool)
+        self._values.update(zip(point_keys(points), values, strict=True))
 
     def filter(self, points: Floats) -> Floats:
         """The first occurrence of each new point. `complete` then takes their values."""
-        self._asked = _keys(points)
+        self._asked = point_keys(points)
         rows: dict[bytes, int] = {}
         for row, key in enumerate(self._asked):
             if key not in self._values:
@@ -44,5 +41,5 @@ class Memo:
         return np.array(rows or values), np.array(free, bool)
 
 
-def _keys(points: Floats) -> list[bytes]:
+def point_keys(points: Floats) -> list[bytes]:
     return [point.tobytes() for point in points + 0.0]  # The sum turns -0.0 into 0.0.

@@ -21,6 +21,8 @@ class Sample:
     """Points in the unit cube, one per row."""
     values: Floats
     """Each point's cost, then its constraint values."""
+    points: Floats | None = None
+    """The points in the box, if they came from there: the way to the cube and back is not exact."""
 
     @property
     def costs(self) -> Floats:

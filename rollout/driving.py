@@ -1,0 +1,153 @@
+"""Evaluates a search's batches, here or on workers, and minds the clock, the callback and the progress bar."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..problems.errors import InputError
+from ..problems.problem import Problem
+from .arguments import read_count, read_real
+from .cluster import MAX_WORKERS, Pool, workers_pool
+from .search import Search
+from .verdict import Status
+
+_GLANCE_SECONDS = 0.1  # between looks at the progress bar
+_BAR_DELAY_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int | None
+    address: str | None
+    cpus: float
+    gpus: float
+
+
+def read_workers(workers: int, address: str | None, cpus: float, gpus: float) -> Workers | None:
+    """None if this process is to evaluate."""
+    count = read_count("workers", workers, -1, MAX_WORKERS)
+    cpus, gpus = read_real("cpus_per_call", cpus, above=0), gpus and read_real("gpus_per_call", gpus, above=0)
+    if count in (0, 1) and address is None:
+        return None
+    if count == 0:
+        raise InputError("workers=0 runs in this process, so it cannot be combined with an address")
+    return Workers(None if count < 0 else count, address, cpus, gpus)
+
+
+class _TimeIsUp(BaseException):
+    pass
+
+
+class Driver:
+    def __init__(
+        self, search: Search, problem: Problem, callback: Callable[[Any], Any] | None, deadline: float
+    ) -> None:
+        self._search, self._problem, self._callback, self._deadline = search, problem, callback, deadline
+        self._stride = 1  # how many evaluations fit between two glances
+
+    def run(self, workers: Workers | None, progress: bool | None) -> Status | None:
+        """Returns what stopped the search, unless it ended by itself."""
+        search = self._search
+        if search.episode.done:
+            return None
+        with ExitStack() as stack:
+            if workers:
+                pool = stack.enter_context(workers_pool(workers.count, workers.address, cpus_per_worker=workers.cpus))
+                step = partial(self._on_workers, pool, pool.share(self._problem), workers)
+            else:
+                step = partial(self._here, self._timed() if self._deadline < math.inf else self._problem)
+            hidden, delay = (None, _BAR_DELAY_SECONDS) if progress is None else (not progress, 0)
+            self._bar = stack.enter_context(
+                tqdm(
+                    total=search.budget,
+                    initial=search.evaluations,
+                    unit="eval",
+                    disable=hidden,
+                    delay=delay,
+                    miniters=1,
+                )
+            )
+            self._glanced, self._glanced_at = search.evaluations, -math.inf
+            try:
+                while not search.episode.done:
+                    step()
+                    if search.move_on() and self._callback and _asks_to_stop(self._callback, search.result()):
+                        return None if search.episode.done else Status.CALLBACK
+            except _TimeIsUp:
+                return Status.TIME
+            finally:
+                self._glance(last=True)
+        return None
+
+    def _timed(self) -> Problem:
+        """The problem, with an objective that refuses to start late. Its first call always starts."""
+        problem, fun, clock, limit = copy.copy(self._problem), self._problem.fun, time.monotonic, math.inf
+
+        def punctual(*arguments: Any) -> Any:
+            nonlocal limit
+            if clock() > limit:
+                raise _TimeIsUp
+            limit = self._deadline
+            return fun(*arguments)
+
+        problem.fun = punctual
+        return problem
+
+    def _here(self, problem: Problem) -> None:
+        search = self._search
+        rows = np.flatnonzero(search.waiting)
+        if not problem.vectorized:
+            rows = rows[: 1 if search.journal else self._stride]
+        try:
+            values = problem.evaluate(search.points[rows])
+        except BaseException as error:
+            finished = vars(error).pop("optloom_values", ())
+            if len(finished):
+                search.accept(rows[: len(finished)], finished)
+            raise
+        search.accept(rows, values)
+        self._glance()
+
+    def _on_workers(self, pool: Pool, problem: Any, workers: Workers) -> None:
+        search = self._search
+        rows = np.flatnonzero(search.waiting)
+        parts = np.array_split(rows, min(pool.size, len(rows)) if self._problem.vectorized else len(rows))
+        timely = takewhile(lambda _: time.monotonic() <= self._deadline or not search.evaluations, parts)
+        calls = ((problem, search.points[part]) for part in timely)
+        answers: Any = pool.as_completed(Problem.evaluate, calls, num_cpus=workers.cpus, num_gpus=workers.gpus)
+        with closing(answers):
+            for index, values in answers:
+                search.accept(parts[index], values)
+                self._glance()
+        if search.waiting.any():
+            raise _TimeIsUp
+
+    def _glance(self, last: bool = False) -> None:
+        """Update the bar now and then, and learn how many evaluations that is."""
+        now = time.monotonic()
+        if now - self._glanced_at < _GLANCE_SECONDS and not last:
+            self._stride += self._stride // 2 + 1
+            return
+        evaluations = self._search.evaluations
+        self._stride = max(int((evaluations - self._glanced) * _GLANCE_SECONDS / max(now - self._glanced_at, 1e-9)), 1)
+        if not self._bar.disable:
+            self._bar.set_postfix_str(f"best {self._search.result().fun:.6g}", refresh=False)
+            self._bar.update(evaluations - self._glanced)
+        self._glanced, self._glanced_at = evaluations, now
+
+
+def _asks_to_stop(callback: Callable[[Any], Any], result: Any) -> bool:
+    try:
+        answer = callback(result)
+    except StopIteration:
+        return True
+    return isinstance(answer, bool | np.bool_) and bool(answer)
