@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from .compiling import kernel
 from .distribution import skewness_and_kurtosis
 from .information import tour_slopes, turn_rate
 from .moments import Floats, correlation, standardized
@@ -65,7 +66,7 @@ def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int) -> Float
         if scores[0] < scores[-1]:
             features[_MODELS] = _models(x, scores, ranks)
     features[~np.isfinite(features)] = 0
-    features[_FAILED:] = features[_FAILED:].clip(-1, 1)
+    features[_FAILED:] = np.maximum(np.minimum(features[_FAILED:], 1), -1)
     return features
 
 
@@ -105,24 +106,46 @@ def _models(x: Floats, scores: Floats, ranks: Floats) -> Floats:
     sizes = [size for size in (dim, dim + 1, 2 * dim) if size < count - 1]
     if not sizes:
         return features
-    linear = x - 0.5
-    squares = linear * linear
-    terms = np.column_stack([linear, squares.sum(axis=1), squares[:, 1:], scores, ranks])
-    terms -= terms.sum(axis=0) / count
-    gram = terms.T @ terms
-    used = sizes[-1]
-    system = gram[:used, :used] + RIDGE * count * np.eye(used)
-    # Row k of the whitened right-hand side is what term k adds to the terms before it.
-    factor = np.linalg.cholesky(system)
-    gains = np.linalg.solve(factor, gram[:used, -2:])
-    unexplained = 1 - (gains * gains).cumsum(axis=0)[np.array(sizes) - 1] / gram.diagonal()[-2:]
-    unexplained *= (count - 1) / (count - 1 - np.array(sizes))[:, None]
-    features[:6].reshape(2, 3)[:, : len(sizes)] = 1 - unexplained.T
-    features[6] = -math.log10(min(max(unexplained[-1, 0], 10.0**-MAX_DIGITS), 1)) / MAX_DIGITS
-    coefficients = np.linalg.solve(factor.T, gains[:, 0])
+    terms = np.empty((2 * dim + 2, count))
+    terms[:dim] = x.T - 0.5
+    terms[dim:-2] = terms[:dim] ** 2
+    terms[dim], terms[-2], terms[-1] = terms[dim:-2].sum(axis=0), scores, ranks
+    terms -= terms.sum(axis=1, keepdims=True) / count
+    unexplained, coefficients = np.empty((sizes[-1], 2)), np.empty(sizes[-1])
+    _fit_nested(terms @ terms.T, RIDGE * count, unexplained, coefficients)
+    for model, size in enumerate(sizes):
+        features[model:6:3] = 1 - unexplained[size - 1] * ((count - 1) / (count - 1 - size))
+    features[6] = -math.log10(min(max(1 - features[len(sizes) - 1], 10.0**-MAX_DIGITS), 1)) / MAX_DIGITS
     effects = coefficients[:dim] ** 2
     features[7] = effects.max() / effects.sum()
     if len(sizes) == 3 and features[6] > 0:
-        curvatures = np.append(coefficients[dim], coefficients[dim] + coefficients[dim + 1 :])
+        curvatures = coefficients[dim:]
+        curvatures[1:] += curvatures[0]
         features[8] = curvatures.sum() / (np.abs(curvatures).sum() + 1e-3)
     return features
+
+
+@kernel
+def _fit_nested(gram: Floats, ridge: float, unexplained: Floats, coefficients: Floats) -> None:
+    """Least squares by a Cholesky factorisation, which overwrites `gram`. Its last two rows are the targets.
+
+    Row k of `unexplained` gets the targets' shares of variance that terms 0 to k leave; `coefficients` gets the first
+    target's fit by all `len(coefficients)` terms.
+    """
+    size, target = len(coefficients), len(gram) - 2
+    for k in range(size):
+        gram[k, k] += ridge
+        for row in range(k, size + 2):
+            i = row if row < size else target + row - size
+            rest = gram[i, k]
+            for j in range(k):
+                rest -= gram[i, j] * gram[k, j]
+            gram[i, k] = math.sqrt(rest) if i == k else rest / gram[k, k]
+        for t in range(2):
+            gain = gram[target + t, k] ** 2 / gram[target + t, target + t]
+            unexplained[k, t] = (unexplained[k - 1, t] if k else 1.0) - gain
+    for k in range(size - 1, -1, -1):
+        rest = gram[target, k]
+        for j in range(k + 1, size):
+            rest -= gram[j, k] * coefficients[j]
+        coefficients[k] = rest / gram[k, k]

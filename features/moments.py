@@ -1,7 +1,11 @@
 """Small statistics that the feature sets share. An undefined one is NaN."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
+
+from .compiling import kernel
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -26,10 +30,16 @@ def deviation(values: Floats) -> float:
     return np.sqrt(centred @ centred / (len(values) - 1))  # type: ignore[no-any-return]
 
 
+@kernel
 def correlation(first: Floats, second: Floats) -> float:
     """Pearson's."""
-    first, second = first - first.sum() / len(first), second - second.sum() / len(second)
-    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
+    first_mean, second_mean = first.sum() / len(first), second.sum() / len(second)
+    product, first_square, second_square = 0.0, 0.0, 0.0
+    for i in range(len(first)):
+        product += (first[i] - first_mean) * (second[i] - second_mean)
+        first_square += (first[i] - first_mean) ** 2
+        second_square += (second[i] - second_mean) ** 2
+    return product / math.sqrt(first_square * second_square)
 
 
 def adjusted_r2(unexplained: float, count: int, terms: int) -> float:

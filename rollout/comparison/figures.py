@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -73,8 +74,10 @@ def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
     shown = _within_budget(comparison, places)
     marks, drawn = comparison.marks[shown], []
     for method in comparison.methods:
+        errors = method.errors[places, :, shown]
         # Order statistics, because interpolating towards an infinite error is undefined.
-        quartiles = np.quantile(method.errors[places, :, shown], [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
+        quartiles = np.quantile(errors, [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
+        quartiles[1] = np.median(errors, axis=(0, 1))
         drawn.append(np.where(quartiles < LARGEST_ERROR, quartiles, np.nan))
         low, median, high = drawn[-1]
         [line] = axes.plot(marks, median)
@@ -115,8 +118,8 @@ def _figure(comparison: Comparison, kind: str, groups: dict[str, Ints]) -> Figur
     width = (7.0, 9.0, 10.5, 10.5)[columns - 1]
     legend_columns = max(1, min(len(labels), int(width / (0.7 + 0.075 * max(map(len, labels))))))
     # In inches. Fixed margins, because Matplotlib's layout engines take longer than the drawing.
-    panel_height, row_gap, bottom = 2.3 if rows == 1 else 1.7, 0.65, 0.5
-    top = 0.45 + 0.2 * math.ceil(len(labels) / legend_columns)
+    panel_height, row_gap, bottom = 2.3 if rows == 1 else 1.7, 0.75, 0.5
+    top = 0.5 + 0.2 * math.ceil(len(labels) / legend_columns)
     height = top + rows * panel_height + (rows - 1) * row_gap + bottom
     figure = Figure(figsize=(width, height))
     figure.subplots_adjust(
@@ -127,7 +130,9 @@ def _figure(comparison: Comparison, kind: str, groups: dict[str, Ints]) -> Figur
         axes = figure.add_subplot(rows, columns, number + 1)
         axes.set_prop_cycle(color=[look["color"] for look in looks], linestyle=[look["linestyle"] for look in looks])
         draw(axes, comparison, places)
-        axes.set_title(printable(title, 30))
+        axes.set_title(
+            textwrap.fill(printable(title, 60), 32, break_on_hyphens=False), size=10 if len(title) < 28 else 8
+        )
         axes.set_xlabel(x_label if number >= len(groups) - columns else "")
         axes.set_ylabel(y_label if number % columns == 0 else "")
         for axis in (axes.xaxis, axes.yaxis):
