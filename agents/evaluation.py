@@ -108,7 +108,8 @@ class _Actor:
             interface.action(interface.decide(scores, info[MASK_KEY][lane] if masked[lane] else None))
             for lane, scores in enumerate(self._scores(observations))
         ]
-        return concatenate(space, actions, create_empty_array(space, len(actions)))
+        batch: Any = create_empty_array(space, len(actions))
+        return concatenate(space, actions, batch)
 
     def _scores(self, observations: Any) -> Floats:
         interface, lanes = self.interface, self.envs.num_envs

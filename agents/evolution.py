@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from ..problems.arrays import Flags, Floats, Ints
 from .storage import Arrays
 
-# One lucky episode may outweigh a typical one by this much, and no more.
-DIFFERENCE_LIMIT = 3.0
 # The average weighs generation t by about t to this power, so it forgets the start without knowing the end.
 AVERAGING_POWER = 2
 
@@ -161,10 +159,18 @@ class Antithetic:
 
 
 def _scaled_differences(fitness: Floats) -> Floats:
-    """(pairs, episodes), of unit spread. A NaN loses to any number by the limit."""
+    """(pairs, episodes), of unit spread. A NaN loses to any number, as clearly as anything in this generation does.
+
+    Whether a search finds the right basin is mostly luck, and dwarfs the usual difference. So differences count in
+    full up to about their median size, and by their logarithm beyond it.
+    """
     comparable = np.where(np.isnan(fitness), -np.inf, fitness)
     with np.errstate(invalid="ignore"):
         differences = comparable[0::2] - comparable[1::2]
-    finite = differences[np.isfinite(differences)]
-    spread = np.sqrt(np.mean(finite**2)) if finite.any() else 1.0
-    return np.asarray(np.nan_to_num(np.clip(differences / spread, -DIFFERENCE_LIMIT, DIFFERENCE_LIMIT)))
+    differences[np.isnan(differences)] = 0
+    if not differences.any():
+        return differences
+    sizes = np.abs(differences[np.isfinite(differences) & (differences != 0)])
+    typical, largest = (np.median(sizes), sizes.max()) if len(sizes) else (1.0, 1.0)
+    tamed = np.arcsinh(np.clip(differences, -largest, largest) / typical)
+    return np.asarray(tamed / np.sqrt(np.mean(tamed**2)))

@@ -39,9 +39,9 @@ def find_environment(name: str, arguments: str = "{}") -> EnvSpec:
         env = gymnasium.make(source, disable_env_checker=True, **keywords)
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         raise InputError(f"cannot make the environment {name!r}: {str(error).splitlines()[0]}") from error
-    with env:
-        assert env.spec is not None
-        return env.spec
+    env.close()
+    assert env.spec is not None
+    return env.spec
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Interface:
     def decide(self, scores: Floats, mask: Any = None) -> Floats:
         """The greedy decision: each choice's best allowed option, or the action clipped to its bounds."""
         if not self.choices:
-            return np.minimum(np.maximum(scores, self._low), self._high)
+            return np.asarray(np.minimum(np.maximum(scores, self._low), self._high))
         if mask is not None:
             # An allowed option must beat a forbidden one even if its own score is -inf or NaN.
             scores = np.where(self.allowed(mask), np.nan_to_num(scores), -np.inf)
@@ -73,7 +73,7 @@ class Interface:
         for index, options in enumerate(self.choices):
             decision[index] = scores[start : start + options].argmax()
             start += options
-        return decision + self._first
+        return np.asarray(decision + self._first)
 
     def action(self, decision: Floats) -> Any:
         if isinstance(self.action_space, spaces.Discrete):

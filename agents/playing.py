@@ -197,7 +197,7 @@ def _play_together(
                     del running[place]
             elif ended or len(lane.decisions) >= MAX_INHERITED_STEPS:
                 restarts[place] += 1
-                lane.reset(int(np.random.default_rng([seeds[place], restarts[place]]).integers(2**31)))
+                lane.reset(int(np.random.default_rng([int(seeds[place]), restarts[place]]).integers(2**31)))
                 if not rules.keep_memory:
                     memory[:, *place] = 0
         if not running:

@@ -52,9 +52,9 @@ def main(options: Options) -> int:
         load_plugins(options.plugin)
     agent = load_agent(options.policy) if is_agent(options.policy) else None
     own = agent.record.get("settings", {}) if agent else {"env": CONTROL_ENVIRONMENT}
-    name = options.env or own.get("env")
+    name = options.env or str(own.get("env", ""))
     # A file of weights must not be able to name code to run, as a module or through an argument.
-    if options.env is None and (name is None or ":" in name):
+    if not options.env and (not name or ":" in name):
         raise InputError(f"name the environment with --env; {options.policy} was trained on {name!r}")
     arguments = options.env_arguments or "{}"
     if options.env_arguments is None and name == own.get("env") and own.get("env_arguments", "{}") != "{}":

@@ -125,10 +125,9 @@ def _check(options: AgentOptions) -> None:
     if options.disturbance and options.populations != 2:
         raise InputError("a disturbance is played by a second population: add --populations 2")
     if options.device == "cuda" and options.address is None:
-        import torch
+        from ...agents.designing import check_device  # It loads the engine, which agents do not otherwise need.
 
-        if not torch.cuda.is_available():
-            raise InputError("torch finds no CUDA device here: use --device cpu, or an --address with GPUs")
+        check_device(options.device)
 
 
 def evolve_agent(options: AgentOptions) -> Best:

@@ -1,0 +1,162 @@
+"""`optloom/Control-v0`: one search per episode, paused at each of the controller's decisions."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from numpy.typing import NDArray
+
+from ..operators import MAX_CONTROLS, MAX_ISLANDS, OBSERVATIONS, PAUSE, Episode, Outcome, Pipeline, Sample
+from ..operators.control import OBSERVATION_BOUND, Weights
+from ..operators.episode import problem_episode
+from ..problems.arrays import Floats
+from ..problems.errors import InputError
+from ..problems.measures import area, reward
+from ..problems.problem import Problem
+from ..problems.suites import resolve_budget, suite
+from .agent import Agent
+from .designing import design, sample_features
+from .interface import Interface
+from .policy import Policy, load_policy
+
+SUITE_SIZES = {"generated-train": 100_000, "wide-train": 100_000}
+
+Singles = NDArray[np.float32]
+
+
+def _spaces() -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    observations = spaces.Box(-OBSERVATION_BOUND, OBSERVATION_BOUND, (MAX_ISLANDS, len(OBSERVATIONS)), np.float32)
+    return observations, spaces.Box(-1, 1, (MAX_ISLANDS, MAX_CONTROLS), np.float32)
+
+
+def _observed(observations: Floats) -> Singles:
+    return np.clip(observations, -OBSERVATION_BOUND, OBSERVATION_BOUND).astype(np.float32)
+
+
+class ControlEnv(gymnasium.Env[Singles, Singles]):
+    """Row i of an observation describes island i, and row i of an action steers it; zeros are textbook behaviour.
+
+    An episode's rewards sum to its `score`, or to its `reward` if the problem's optimum is unknown. `reset` draws a
+    problem and a seed, unless `options` fix them: `{"problem": index, "episode_seed": seed}`. With `pipeline=None`,
+    `policy` designs one for each problem.
+    """
+
+    def __init__(
+        self,
+        problems: str | Problem | Sequence[Problem] = "generated-train",
+        *,
+        pipeline: str | Pipeline | None = "portfolio",
+        policy: str | Policy = "default",
+        budget: int | str | None = None,
+        count: int | None = None,
+        dims: Sequence[int] | None = None,
+        render_mode: None = None,
+    ) -> None:
+        if isinstance(problems, str):
+            problems = suite(problems, count=SUITE_SIZES.get(problems) if count is None else count, dims=dims)
+        self.problems = [problems] if isinstance(problems, Problem) else problems
+        if not len(self.problems):
+            raise InputError("the environment needs at least one problem")
+        resolve_budget(self.problems[0], budget)
+        self._budget = budget
+        self._source = load_policy(policy) if pipeline is None else Pipeline.parse(str(pipeline))
+        self.observation_space, self.action_space = _spaces()
+        self._episode: Episode | None = None
+
+    @property
+    def episode(self) -> Episode:
+        if self._episode is None:
+            raise gymnasium.error.ResetNeeded("call reset first")
+        return self._episode
+
+    @property
+    def controls(self) -> list[list[str]]:
+        """For each island of this episode, the names of its action's first columns. The rest have no effect."""
+        return self.episode.controls
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Singles, dict[str, Any]]:
+        super().reset(seed=seed)
+        drawn = {"problem": self.np_random.integers(len(self.problems)), "episode_seed": self.np_random.integers(2**62)}
+        chosen = drawn | (options or {})
+        if chosen.keys() != drawn.keys() or not 0 <= chosen["problem"] < len(self.problems):
+            raise InputError(f"options are 'episode_seed' and 'problem', below {len(self.problems)}, not {options}")
+        self.problem = problem = self.problems[int(chosen["problem"])]
+        budget, source = resolve_budget(problem, self._budget), self._source
+        pipeline = source if isinstance(source, Pipeline) else partial(_design, source, budget)
+        self._episode = problem_episode(problem, pipeline, budget, int(chosen["episode_seed"]), controller=PAUSE)
+        self._paid, self._observations = 0.0, np.zeros((MAX_ISLANDS, len(OBSERVATIONS)))
+        outcome = self._advance()
+        return _observed(self._observations), _info(outcome) | {
+            "problem": problem.name,
+            "pipeline": str(outcome.pipeline),
+        }
+
+    def step(self, action: Singles) -> tuple[Singles, float, bool, bool, dict[str, Any]]:
+        # A search can end within its first sample. Its one step then pays for that.
+        if not self.episode.done:
+            self.episode.act(action)
+        outcome = self._advance()
+        earned = self._score(outcome)
+        gain, self._paid = earned - self._paid, earned
+        # The budget is part of the task and is observed, so its end is a termination.
+        return _observed(self._observations), gain, self.episode.done, False, _info(outcome) | {"score": earned}
+
+    def suggest(self, weights: Weights | None) -> Floats:
+        """What the compiled controller with these weights would do now."""
+        if weights is None or self.episode.done:
+            return np.zeros((MAX_ISLANDS, MAX_CONTROLS))
+        return self.episode.suggest(weights)
+
+    def _advance(self) -> Outcome:
+        observations = self.episode.advance(self.problem)
+        if observations is not None:
+            self._observations = observations
+        return self.episode.outcome()
+
+    def _score(self, outcome: Outcome) -> float:
+        optimum, trace = self.problem.optimum, outcome.trace
+        if optimum is not None:
+            return area(trace.hits(optimum), self.problem.dim, self.episode.budget)
+        best = trace.costs[-1] if len(trace.costs) else np.inf
+        return reward(outcome.start_cost, best, None, outcome.sample_median)
+
+
+def _info(outcome: Outcome) -> dict[str, Any]:
+    return {"evaluations": outcome.evaluations, "best_cost": outcome.cost}
+
+
+def _design(policy: Policy, budget: int, sample: Sample) -> Pipeline:
+    return design(policy, sample_features(sample, budget)[None])[0]
+
+
+class ControlVectorEnv(SyncVectorEnv):
+    """`num_envs` searches side by side. The other arguments are `ControlEnv`'s."""
+
+    def __init__(
+        self, num_envs: int = 1, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP, **arguments: Any
+    ) -> None:
+        if num_envs < 1:
+            raise InputError(f"num_envs must be at least 1, not {num_envs}")
+        super().__init__([partial(ControlEnv, **arguments)] * num_envs, autoreset_mode=autoreset_mode)
+
+
+def as_controller(policy: Agent | Callable[[Singles], Any]) -> Callable[[Floats], Any]:
+    """A policy trained on the environment, for `optloom.run(controller=...)`. It observes exactly what it did there."""
+    if not isinstance(policy, Agent):
+        return lambda observations: policy(_observed(observations))
+    interface = Interface(*_spaces())
+    policy.check_fits(interface)
+    if policy.network.recurrent:
+        raise InputError("a controller is a function of the observations alone, so the agent cannot be recurrent")
+
+    def act(observations: Floats) -> Any:
+        outputs, _ = policy.think(interface.flat(_observed(observations))[None], None)
+        return interface.action(interface.decide(outputs[0]))
+
+    return act

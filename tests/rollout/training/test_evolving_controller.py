@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import optloom
+import pytest
+from optloom.agents.evolution import unflatten
+from optloom.agents.policy import load_policy
+from optloom.agents.storage import load_arrays
+from optloom.operators import Pipeline, initial_weights, run_episode
+from optloom.problems.errors import InputError
+from optloom.rollout.cluster import Pool, workers_pool
+from optloom.rollout.training.evolving import CHECKPOINT_FILE, CHECKPOINT_KIND
+from optloom.rollout.training.evolving_controller import evolve_controller
+from optloom.rollout.training.evolving_options import ControllerEvolution
+
+PIPELINE = Pipeline.parse("lhs | start > bfgs > hop | start > cma")
+SMALL = ControllerEvolution(generations=4, population=6, validate_every=2, validation_count=4)
+
+
+def bowl(centre, optimum=0.0, power=2):
+    def cost(x):
+        return (abs(x - centre) ** power).sum(axis=1)
+
+    return optloom.Problem(cost, [(-1, 1)] * 4, name=f"bowl{centre}", optimum=optimum, budget=300, vectorized=True)
+
+
+CENTRES = (0.1, -0.4, 0.7)
+KINKS = [bowl(centre, power=1) for centre in CENTRES]
+
+
+def evolved(folder, settings=SMALL, *, pool=None, policy=None, problems=KINKS, pipelines=(PIPELINE,)):
+    policy = policy or load_policy("untrained")
+    return evolve_controller(policy, problems, problems, pool or Pool(), folder, settings, pipelines)
+
+
+def checkpoint(folder):
+    return load_arrays(folder / CHECKPOINT_FILE, CHECKPOINT_KIND)
+
+
+def test_it_learns_which_island_deserves_the_evaluations(tmp_path):
+    # The island that solves a bowl at once is given a tiny share, which only the priority heads can undo.
+    starved = Pipeline.parse("lhs | start(share=0.1) > bfgs | start(share=10) > cma")
+    settings = replace(SMALL, generations=10, population=24, learning_rate=0.5, validate_every=5)
+    policy = evolved(tmp_path, settings, problems=[bowl(centre) for centre in CENTRES], pipelines=[starved])
+    assert policy.record["controller"]["validation_speed_up"] > 1.2
+    saved = load_policy(tmp_path).controller
+    np.testing.assert_equal(saved, policy.controller)
+    steered, plain = (run_episode(bowl(0.33), starved, 300, 1, controller=weights) for weights in (saved, None))
+    assert steered.evaluations < plain.evaluations
+
+
+def test_heads_that_cannot_matter_stay_as_they_were(tmp_path):
+    start = initial_weights(["start", "bfgs", "hop", "cma"], 0)
+    evolved(tmp_path, policy=replace(load_policy("untrained"), controller=start), pipelines=[Pipeline.parse("cma")])
+    centre = unflatten(checkpoint(tmp_path)[0]["strategy0/centre"], {name: a.shape for name, a in start.items()})
+    moved = {name for name in start if not np.array_equal(start[name], centre[name])}
+    assert moved == {name for name in initial_weights(["start", "cma"], 0) if not name.endswith(".priority")}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"own_episodes": False, "episodes": 2},
+        {"strategy": "truncation", "transfer": ("fitness",), "populations": 2},
+    ],
+)
+def test_a_continued_run_equals_a_whole_one(tmp_path, changes):
+    settings = replace(SMALL, **changes)
+    evolved(tmp_path / "whole", settings)
+    evolved(tmp_path / "parts", replace(settings, generations=2))
+    evolved(tmp_path / "parts", settings)
+    np.testing.assert_equal(checkpoint(tmp_path / "parts"), checkpoint(tmp_path / "whole"))
+    with pytest.raises(InputError, match="problems"):
+        evolved(tmp_path / "parts", settings, problems=KINKS[:2])
+
+
+def test_workers_do_not_change_the_result(tmp_path):
+    evolved(tmp_path / "here")
+    with workers_pool(2) as pool:
+        evolved(tmp_path / "there", pool=pool)
+    np.testing.assert_equal(checkpoint(tmp_path / "here"), checkpoint(tmp_path / "there"))
+
+
+def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatch):
+    monkeypatch.setattr("optloom.rollout.training.cases.SCOUTS", ("cma",))
+    monkeypatch.setattr("optloom.rollout.training.evolving_controller.design", lambda _, rows: [PIPELINE] * len(rows))
+    policy = evolved(tmp_path, problems=[bowl(0.2, optimum=None, power=1)], pipelines=())
+    assert policy.record["controller"]["validation_speed_up"] >= 1
+    assert checkpoint(tmp_path)[0]["strategy0/velocity"].any()
+
+
+def test_transfers_that_it_has_no_use_for_are_refused(tmp_path):
+    with pytest.raises(InputError, match="only fitness"):
+        evolved(tmp_path, replace(SMALL, transfer=("memory",)))
