@@ -78,7 +78,8 @@ def sampler(rng: np.random.Generator) -> Choice:
 
 def decode(construction: Construction, scores: Scores, choose: Choice = greedy) -> Decoding:
     """Step until every row has finished. With torch, gradients flow through the log-probabilities."""
-    actions, steps = None, []
+    actions: Array = None
+    steps: list[tuple[Array, Array, Array]] = []
     while not (finished := construction.finished()).all():
         allowed = construction.allowed()
         log_probabilities = masked_log_softmax(scores(actions), allowed)

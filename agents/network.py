@@ -91,7 +91,7 @@ class Transformer:
     def _remember(self, layer: int, fresh: Array) -> Array:
         """Append keys and values (rows, 2 * HEADS, count, size) to the layer's own; return all of them."""
         end = self.length + fresh.shape[2]
-        memory = self.memory.get(layer, fresh)
+        memory = self.memory[layer] if self.length else fresh
         if self.length:
             while memory.shape[2] < end:  # Doubling the room avoids a copy at each step.
                 memory = self.xp.concatenate([memory, memory], axis=2)

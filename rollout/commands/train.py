@@ -23,7 +23,8 @@ def main(options: Options) -> int:
         from ..training import evolving_controller
 
         return evolving_controller.main(options)
-    from ..training.running import POLICY_FILE, PORTFOLIO_FILE, train
+    from ...agents.policy import POLICY_FILE
+    from ..training.running import PORTFOLIO_FILE, train
 
     train(options)
     for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):

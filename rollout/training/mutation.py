@@ -73,9 +73,12 @@ class Mutator:
             if how == "alone":
                 islands.clear()
             islands.insert(self._pick(range(len(islands) + 1)), island)
-        # It takes the place of no step, of one, or of a run of them.
-        start = self._pick(range(len(island) + 1))
-        island[start : start + self._pick([0, 1, 1, 2, 3, len(island)])] = [Step(name)]
+        peers = [position for position, step in enumerate(island) if step.role == Step(name).role]
+        if peers:
+            island[peers[0]] = Step(name)
+        else:  # It is inserted, or takes the place of a run of steps, as a search may of a whole evolution.
+            start = self._pick(range(len(island) + 1))
+            island[start : start + self._pick([0, 0, 1, 2, len(island)])] = [Step(name)]
 
     def _turn_knob(self, islands: list[Island]) -> None:
         island, position = self._spot(islands)

@@ -135,9 +135,11 @@ class Recipe:
         table = self.state.table[: len(self.state.finalists)]
         ranking = [
             {"pipeline": str(pipeline), "fitness": float(scores.mean())} | _speed_up(scores - table[0])
-            for pipeline, scores in zip(self.state.finalists, table, strict=True)
+            for pipeline, scores in sorted(
+                zip(self.state.finalists, table, strict=True), key=lambda row: -row[1].mean()
+            )
         ]
-        self.state.history["finalists"] = ranking = sorted(ranking, key=lambda row: -float(row["fitness"]))
+        self.state.history["finalists"] = ranking
         lines = [f"{row['speed_up']:.3f} ± {row['standard_error']:.3f}  {row['pipeline']}" for row in ranking]
         self.board.text("search/finalists", "\n".join(lines))
         tqdm.write("\n".join(["The best fixed pipelines, with their speed-up over the best starting one:", *lines[:3]]))

@@ -52,7 +52,7 @@ class Sizes:
             window=_scaled(256, search, 0.35, 4),
             finalists=_scaled(12, search, 0.2, 2),
             table=_scaled(1200, search, 0.8, 4),
-            imitation_steps=_scaled(1500, imitate, 0.25, 1),
+            imitation_steps=_scaled(1000, imitate, 0.25, 1),
             controller_generations=_scaled(220 / rounds, controller, 0.7, 1),
             controller_population=2 * _scaled(64, controller, 0.3, 1),
             updates=_scaled(48 / rounds, reinforce, 0.5, 1),

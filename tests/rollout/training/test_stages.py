@@ -1,0 +1,147 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from optloom import Problem
+from optloom.agents.policy import untrained_designer
+from optloom.agents.vocabulary import presets
+from optloom.agents.writing import syntax_of
+from optloom.features import DESIGNER_FEATURES
+from optloom.operators import Pipeline
+from optloom.problems import InputError
+from optloom.problems.measures import TARGET_ERRORS, Trace, area
+from optloom.rollout.training import cases as streams
+from optloom.rollout.training import scoring
+from optloom.rollout.training.imitating import expected_gains
+from optloom.rollout.training.mutation import Mutator
+from optloom.rollout.training.options import RecipeOptions
+from optloom.rollout.training.scoring import Case, balanced_chunks, fitness
+from optloom.rollout.training.searching import Search, select
+from optloom.rollout.training.sizes import Sizes
+
+CMA = Pipeline.parse("cma")
+BOWL = Problem(lambda x: x @ x, [(-1, 2)] * 5, optimum=0.0, budget=5000)
+
+
+def trace(evaluations, costs):
+    return Trace(np.array(evaluations, dtype=int), np.array(costs, dtype=float))
+
+
+@pytest.fixture(scope="module")
+def syntax():
+    return syntax_of(untrained_designer().tokens)
+
+
+def test_fitness_is_the_area_blended_with_the_share_reached():
+    case, found = Case(BOWL, 5000, 0, TARGET_ERRORS), trace([60, 400, 3000], [5.0, 2e-3, 3e-6])
+    hits = found.hits(0.0)
+    blend = area(hits, 5, 5000) * np.log(1000) + np.isfinite(hits).mean() * np.log(scoring.MISS_IN_BUDGETS)
+    assert fitness(case, CMA, found) - fitness(case, CMA, trace([], [])) == pytest.approx(blend)
+    assert fitness(case, CMA, trace([100], [0])) - fitness(case, CMA, trace([200], [0])) == pytest.approx(np.log(2))
+    assert fitness(case, CMA, trace([1], [0])) == fitness(case, CMA, trace([50], [0]))
+
+
+def test_chunks_cover_everything_once_and_finish_evenly():
+    works = np.random.default_rng(0).lognormal(11, 1.5, 500).tolist()
+    chunks, loads = list(balanced_chunks(works, 2)), [0.0, 0.0]
+    assert sorted(index for chunk in chunks for index in chunk) == list(range(500))
+    for chunk in chunks:
+        loads[np.argmin(loads)] += sum(works[index] for index in chunk)
+    assert len(chunks) < 50
+    assert max(loads) / min(loads) < 1.02
+
+
+def test_a_case_depends_on_its_number_alone_and_is_affordable():
+    stream = streams.generated_cases("train", 3)
+    described = [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 60)]
+    assert [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 9, 40)] == described[40:49]
+    assert max(case.work for case in stream.take("b", 100)) <= streams.MOST_WORK
+    families = {case.problem.family for case in stream.take("a", 100)}
+    assert not families & {case.problem.family for case in streams.generated_cases("validation", 3).take("a", 100)}
+
+
+def test_held_out_problems_are_never_trained_on():
+    training, held = streams.hold_out(list(range(20)), seed=0)
+    assert (len(held), sorted(training + held)) == (5, list(range(20)))
+    assert streams.hold_out(["only"], seed=0) == (["only"], ["only"])
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1.0, 0.0), (1e-9, 0.0), (1e6, -4e7)])
+def test_without_an_optimum_sooner_and_lower_both_pay(scale, shift):
+    problem = Problem(BOWL.fun, [(-1, 2)] * 5, budget=5000)
+
+    def found(evaluations, costs):
+        return trace(evaluations, np.array(costs) * scale + shift)
+
+    scout = found([1, 900], [10, 1])
+    (case,) = streams.make_cases([problem], 1, 0, SimpleNamespace(traces=lambda trials: [scout] * len(trials)))
+    rivals = [found([1, 900], [10, 1.01]), scout, found([1, 900], [10, 0.9]), found([1, 300], [10, 0.9])]
+    assert np.all(np.diff([fitness(case, CMA, rival) for rival in rivals]) > 0.05)
+    with pytest.raises(InputError, match="no feasible point"):
+        streams.make_cases([problem], 1, 0, SimpleNamespace(traces=lambda trials: [trace([], [])] * len(trials)))
+
+
+def test_mutants_are_new_and_writable_and_bring_what_is_asked(syntax):
+    mutator, parent = Mutator(syntax, presets(), np.random.default_rng(0)), Pipeline.parse("portfolio")
+    children = [mutator.mutate(parent) for _ in range(200)]
+    assert all(child != parent and syntax.express(child) == child for child in children)
+    assert len({len(child.islands) for child in children}) > 1
+    assert len(set(children)) > 100
+    for name in syntax.vocabulary.operators:
+        assert name in mutator.mutate(CMA, bring=name).operator_names()
+
+
+def test_selection_keeps_a_specialist_and_drops_a_twin():
+    cases = [Case(BOWL, budget, 0, TARGET_ERRORS) for budget in [100] * 10 + [5000] * 30]
+    noise = np.random.default_rng(0).normal(0, 0.01, (6, 40))
+    scores = noise + np.array([[2.0], [1.9], [1.8], [1.7], [0.0], [0.0]])
+    scores[4, :10], scores[5] = 3.0, scores[0] - 0.001
+    assert select(scores, cases, 4) == [0, 1, 2, 4]
+
+
+class NoisyJudge:
+    """Pays for some operators and charges for all, under noise that is larger than either."""
+
+    episodes = 0
+
+    def worth(self, pipeline):
+        names = pipeline.operator_names()
+        return 0.3 * len({"bfgs", "surrogate", "hop"} & set(names)) - 0.02 * len(names)
+
+    def table(self, pipelines, cases, controller):
+        self.episodes += len(pipelines) * len(cases)
+        rows = [
+            [np.random.default_rng([case.seed, *str(pipeline).encode()[-60:]]).normal(0, 0.4) for case in cases]
+            for pipeline in pipelines
+        ]
+        return np.reshape(rows, (len(pipelines), len(cases))) + np.array([*map(self.worth, pipelines)])[:, None]
+
+
+def test_racing_climbs_through_noise_for_a_fraction_of_the_episodes(syntax):
+    sizes = replace(Sizes.of(RecipeOptions()), window=64, children=20)
+    judge = NoisyJudge()
+    search = Search(streams.own_cases([BOWL], 0, {}), judge, syntax, sizes)
+    population = search.open([CMA])
+    for generation in range(1, 13):
+        population = search.advance(population, generation)
+    assert {"bfgs", "surrogate", "hop"} <= set(population.elite[0].operator_names())
+    assert judge.episodes < 0.4 * 12 * 20 * 64
+
+
+def test_smoothing_finds_who_suits_what_and_is_not_fooled_by_an_erratic_pipeline():
+    rng = np.random.default_rng(0)
+    features = rng.uniform(-1, 1, (900, len(DESIGNER_FEATURES)))
+    truth = np.stack([0.3 * features[:, 0], -0.3 * features[:, 0], np.full(900, -0.2)])
+    table = (truth + rng.normal(0, 1, truth.shape) * [[0.3], [0.3], [1.0]])[:, :500]
+    assert (table.argmax(axis=0) == 2).mean() > 0.25
+    picks = expected_gains(features, table, [str(number) for number in range(900)]).argmax(axis=1)
+    assert (picks == truth.argmax(axis=0))[500:].mean() > 0.85
+
+
+def test_a_stage_has_its_own_effort():
+    plain, more = Sizes.of(RecipeOptions()), Sizes.of(RecipeOptions(search_effort=4.0))
+    searched = [sizes.generations * sizes.children * sizes.window for sizes in (plain, more)]
+    assert searched[1] / searched[0] == pytest.approx(4, rel=0.05)
+    assert (more.updates, more.controller_generations) == (plain.updates, plain.controller_generations)
