@@ -12,7 +12,10 @@ FINE_TUNING_EFFORT = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeOptions:
-    """Train a policy from nothing, or fine-tune one. The same command resumes a run that was stopped."""
+    """Train a policy from nothing, or fine-tune one. The same command resumes a run that was stopped.
+
+    This is the default, as in `optloom train --out DIR`; `optloom train policy --help` lists its options.
+    """
 
     out: Path = Path("runs/train")
     """Folder for policy.safetensors, the checkpoint and TensorBoard."""

@@ -25,7 +25,8 @@ GENERALISTS = 3
 RUNGS = ((1 / 16, 1.0), (3 / 16, 0.4), (1 / 2, 0.17), (1.0, 0.09))
 RENEWED_SHARE = 1 / 6  # of the window, in each generation
 SMALLEST_NICHE = 8
-NEWCOMER_SHARE = 0.4  # of the children; in the first generation twice the usual number all try a new operator
+INTRODUCTIONS = 6  # The first generation tries each new operator in about this many places, or more.
+NEWCOMER_SHARE = 0.4  # of the children in later generations
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Search:
     syntax: Syntax
     sizes: Sizes
     controller: Arrays | None = None
-    newcomers: tuple[str, ...] = ()  # operators that no starting pipeline uses, which get a fair trial
+    newcomers: tuple[str, ...] = ()  # operators that the designer did not know, which get a fair trial
 
     @property
     def _renewed(self) -> int:
@@ -116,14 +117,17 @@ class Search:
         mutator = Mutator(self.syntax, [*population.elite, *presets()], rng)
         odds = 1 / np.arange(1, len(population.elite) + 1)
         introducing = bool(self.newcomers) and generation == 1
-        count = self.sizes.children * (2 if introducing else 1)
+        count = self.sizes.children
+        if introducing:
+            count = max(2 * count, INTRODUCTIONS * len(self.newcomers))
         # A child that lost early may have been unlucky, so only recent ones are barred.
         barred = {*population.tried[-8 * count :], *map(str, population.elite)}
         brood: dict[Pipeline, int] = {}
-        for _ in range(20 * count):
+        for attempt in range(20 * count):
             parent = int(rng.choice(len(odds), p=odds / odds.sum()))
             brings = introducing or (self.newcomers and rng.random() < NEWCOMER_SHARE)
-            child = mutator.mutate(population.elite[parent], str(rng.choice(self.newcomers)) if brings else None)
+            newcomer = self.newcomers[(generation + attempt) % len(self.newcomers)] if brings else None
+            child = mutator.mutate(population.elite[parent], newcomer)
             if str(child) not in barred:
                 brood.setdefault(child, parent)
             if len(brood) == count:

@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 import optloom
 from optloom.problems.measures import log_speed_ups
 
@@ -74,7 +73,7 @@ def fine_tune(folder, make, plugins, options):
         f"import runpy\nmake = runpy.run_path({str(Path(__file__).resolve())!r})[{make.__name__!r}]\n"
         f"problems = [make(seed) for seed in {TRAINING}]\n"
     )
-    command = ["train", "--policy", options.policy, "--problems", problems, "--out", folder / "tuned"]
+    command = ["--policy", options.policy, "--problems", problems, "--out", folder / "tuned"]
     command += ["--plugin", *plugins] if plugins else []
     for flag in ("effort", "workers", "seed"):
         command += [] if getattr(options, flag) is None else [f"--{flag}", getattr(options, flag)]

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
-
 from optloom.agents.construction import decode, group_advantages, policy_loss, sampler
+from scipy.special import softmax
 
 ITEMS = 4
 

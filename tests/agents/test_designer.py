@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-
 from optloom.agents.construction import group_advantages, sampler
 from optloom.agents.designing import design, network_inputs, write_pipelines
 from optloom.agents.learning import Learner

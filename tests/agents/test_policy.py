@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from optloom.agents import storage
 from optloom.agents.designing import design
 from optloom.agents.policy import load_policy, save_policy

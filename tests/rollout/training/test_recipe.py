@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
 from optloom.agents.policy import load_policy, pack
 from optloom.operators import Pipeline
 from optloom.rollout.cli import main
 from optloom.rollout.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from optloom.rollout.training.folder import training_folder
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROBLEMS = """
 import numpy as np

@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 from optloom import Problem
 from optloom.agents.policy import untrained_designer
 from optloom.agents.vocabulary import presets
@@ -128,6 +127,19 @@ def test_racing_climbs_through_noise_for_a_fraction_of_the_episodes(syntax):
         population = search.advance(population, generation)
     assert {"bfgs", "surrogate", "hop"} <= set(population.elite[0].operator_names())
     assert judge.episodes < 0.4 * 12 * 20 * 64
+
+
+def test_a_new_operator_joins_the_elite_only_if_it_helps(syntax):
+    class Judge(NoisyJudge):
+        def worth(self, pipeline):
+            names = pipeline.operator_names()
+            return 0.6 * ("success_history" in names) - 0.3 * ("mmes" in names)
+
+    sizes = replace(Sizes.of(RecipeOptions()), window=64, children=8)
+    search = Search(streams.own_cases([BOWL], 0, {}), Judge(), syntax, sizes, newcomers=("mmes", "success_history"))
+    population = search.advance(search.open([CMA]), 1)
+    assert "success_history" in population.elite[0].operator_names()
+    assert not any("mmes" in pipeline.operator_names() for pipeline in population.elite)
 
 
 def test_smoothing_finds_who_suits_what_and_is_not_fooled_by_an_erratic_pipeline():
