@@ -7,18 +7,18 @@ PRESETS = {
     "sep-cma": "lhs | start > sep_cma > ipop",
     "lq-cma": "lhs | start > cma > surrogate > ipop",
     "portfolio": "lhs | start > bfgs > hop | start(wait=30) > cma > surrogate > ipop | start(wait=10) > coordinates",
-    "de": "lhs | start > difference(base=rand, scale=0.7) > binomial > resample > greedy > collapse",
+    "de": "lhs | start > difference(base=rand) > binomial > resample > greedy > collapse",
     "lshade": (
-        "lhs | start(per_dim=18) > success_history > difference > binomial > midpoint > greedy(archive=2.6) > shrink"
+        "lhs | start(per_dim=14) > success_history > difference > binomial > midpoint > greedy(archive=2.6) > shrink"
         " > collapse"
     ),
     "jso": (
-        "lhs | start(per_dim=18) > success_history(rules=jso, slots=5) > difference(elite=0.25, schedule=jso)"
+        "lhs | start(per_dim=14) > success_history(rules=jso, slots=5) > difference(elite=0.25, schedule=jso)"
         " > binomial > midpoint > greedy(archive=1) > shrink > collapse"
     ),
     "lsrtde": (
-        "lhs | start(per_dim=18) > success_rate > difference(elite=0.7, pressure=3, schedule=success, archive=leading)"
-        " > binomial > resample > newest > shrink > collapse"
+        "lhs | start(per_dim=18) > success_rate > difference(elite=0.7, pressure=3, schedule=success)"
+        " > binomial > midpoint > greedy > shrink > collapse"
     ),
     "pso": "lhs | start(size=40) > pso > clip > greedy > collapse",
     "ga": "lhs | start(size=50) > sbx > polynomial > clip > truncation > stagnation",

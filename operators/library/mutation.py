@@ -14,7 +14,6 @@ from .members import RUN_MEMORY, archive_size, is_new_run, run_progress, success
 
 _CURRENT_TO_BEST, _RAND, _BEST, _CURRENT_TO_RAND, _RAND_TO_BEST, _WEIGHTED = range(6)
 _FIXED, _JSO, _SUCCESS = range(3)
-_POOLED, _NO_ARCHIVE, _LEADING = range(3)
 # The places in `picks`: the member, the two ends of its last difference, one more partner, a second difference.
 _MEMBER, _TAIL, _HEAD, _PARTNER, _SECOND_HEAD, _SECOND_TAIL = range(6)
 _TRIES = 40  # A population can be too small for distinct partners.
@@ -24,11 +23,8 @@ _TRIES = 40  # A population can be too small for distinct partners.
 def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float, pull: float) -> None:
     x, archive, trial, scales, rng = island.x, island.archive, island.trial, island.scale, island.rng
     (count, dim), base, pairs, pressure = x.shape, knobs.base, knobs.pairs, knobs.pressure
-    archived = 0 if knobs.archive == _NO_ARCHIVE else archive_size(island)
-    leading = knobs.archive == _LEADING and archived > 0
-    first_tail, tails = (count, archived) if leading else (0, count + archived)
-    ranked = archived if leading else count
-    leaders = min(max(round(elite * ranked), 2), ranked) if elite > 0 else 1
+    tails = count if knobs.archive else count + archive_size(island)
+    leaders = min(max(round(elite * count), 2), count) if elite > 0 else 1
     needed = _SECOND_TAIL if pairs == 2 else _HEAD if base in (_CURRENT_TO_BEST, _BEST) else _PARTNER
     covered, leader = 1 - math.exp(-pressure), island.shared.best_x
     for member in range(count):
@@ -36,7 +32,7 @@ def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float
         for place in range(1, needed + 1):
             for _ in range(_TRIES):
                 draw = rng.random()
-                pick = first_tail + int(draw * tails) if place == _TAIL else int(draw * count)
+                pick = int(draw * (tails if place == _TAIL else count))
                 if place == _HEAD and pressure > 0:
                     pick = order[min(int(-math.log(1 - draw * covered) / pressure * count), count - 1)]
                 picks[place], repeats = pick, 0
@@ -45,8 +41,7 @@ def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float
                 if not repeats:
                     break
         if base != _RAND and base != _CURRENT_TO_RAND and not knobs.leader:
-            rank = int(rng.random() * leaders)
-            leader = archive[rank] if leading else x[order[rank]]
+            leader = x[order[int(rng.random() * leaders)]]
         scale = scales[member] if len(scales) == count else knobs.scale
         out, own, partner, head = trial[member], x[member], x[picks[_PARTNER]], x[picks[_HEAD]]
         tail = x[picks[_TAIL]] if picks[_TAIL] < count else archive[picks[_TAIL] - count]
@@ -76,7 +71,7 @@ def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float
     elite=Knob(0, 1, 0.11, values=(0.25, 0.5)),
     pressure=Knob(0, 10, 0, steered=False, values=(3,)),
     schedule=Knob.choice("fixed", "jso", "success"),
-    archive=Knob.choice("pooled", "none", "leading", designed=False),
+    archive=Knob.choice("pooled", "none", designed=False),
     leader=Knob.choice("island", "episode", designed=False),
 )
 def difference(island: Island, knobs: Knobs, memory: Memory) -> None:
@@ -89,7 +84,7 @@ def difference(island: Island, knobs: Knobs, memory: Memory) -> None:
 
     The leader is one of the best `elite` share of the members, the very best at 0, or with `leader=episode` the best
     point of all islands. r1 is drawn with weight exp(-pressure rank / size). r2 may also come from the selection's
-    archive, unless `archive=none`; with `archive=leading`, p and r2 come only from the archive that `newest` keeps.
+    archive, unless `archive=none`.
     `schedule=jso` halves `elite` over the run and takes `pull` from 0.7 to 1.2 times its value (Brest et al. 2017);
     `schedule=success` multiplies `elite` by exp(-7 success rate) (Stanovov and Semenkin 2024).
     """

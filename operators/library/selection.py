@@ -6,9 +6,9 @@ from ...problems.arrays import Floats
 from ...problems.compiling import bare_kernel, kernel
 from ..knobs import Knob
 from ..registry import operator
-from ..state import INFEASIBLE, Island, Knobs, Memory
+from ..state import INFEASIBLE, Island, Knobs
 from .common import best_index, copy_values, ranking
-from .members import RUN_MEMORY, archive_size, is_new_run, squared_distance, stack, take
+from .members import archive_size, squared_distance, stack, take
 
 _LARGEST_GAIN = 1e250  # Above any between finite keys of ordinary size, and still safe to sum.
 _ARCHIVE = Knob(0, 4, 0, steered=False, values=(1, 2.6))
@@ -84,30 +84,6 @@ def crowding(island: Island, knobs: Knobs) -> None:
         member = _nearest(island.x, island.trial[row])
         if island.trial_cost[row] < island.cost[member]:
             _replace(island, member, row)
-
-
-@operator("select", memory={**RUN_MEMORY, "best": "matrix", "best_cost": "vector", "oldest": int})
-def newest(island: Island, knobs: Knobs, memory: Memory) -> None:
-    """A trial that is no worse than its own member replaces the oldest one, as in L-SRTDE.
-
-    The archive holds as many of the run's best points, best first, for `difference(archive=leading)`.
-    """
-    _note_gains(island)
-    x, cost, count = island.x, island.cost, len(island.x)
-    if is_new_run(island, memory):
-        memory.best, memory.best_cost, memory.oldest = x.copy(), cost.copy(), 0
-    rows, successes = np.empty(count, np.int64), 0
-    for member in range(count):
-        rows[successes] = member
-        successes += island.trial_cost[member] <= cost[member]
-    winners, winner_cost = take(island.trial, island.trial_cost, rows[:successes])
-    for row in range(successes):
-        place = memory.oldest % count
-        copy_values(winners[row], x[place])
-        cost[place], memory.oldest = winner_cost[row], place + 1
-    both, both_cost = stack(winners, winner_cost, memory.best, memory.best_cost)
-    memory.best, memory.best_cost = take(both, both_cost, ranking(both_cost)[:count])
-    island.archive, island.archived = memory.best, len(memory.best)
 
 
 @operator("select")
