@@ -27,6 +27,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR}
 # A socket's path has 103 bytes at most. Ray adds 64 to the folder's, and our own folder adds 17.
 _LONGEST_TEMPORARY_PATH = 22
 _CONNECT_SECONDS = 5
+_STARTS = 3
 
 
 @dataclass
@@ -38,6 +39,10 @@ class _PrivateRay:
 
 
 _private: _PrivateRay | None = None
+
+
+def _skip(*_: object, **__: object) -> None:
+    pass
 
 
 @contextmanager
@@ -54,27 +59,32 @@ def private_settings() -> Iterator[None]:
         patch.dict(os.environ, environment),
         # These two were read from the environment when Ray was imported.
         patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
-        # The API server probes cloud metadata addresses, and no setting stops that.
-        patch.object(Node, "start_api_server", lambda *_, **__: None),
+        # The API server probes cloud metadata addresses, and no setting stops that. The autoscaler only costs time.
+        patch.multiple(Node, start_api_server=_skip, start_monitor=_skip),
     ):
         reset_auth_token_state()
         yield
 
 
-def short_temporary_folder() -> str:
+def _short_temporary_folder() -> str:
     fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
     return tempfile.mkdtemp(prefix="optloom-", dir=None if fits else "/tmp")
 
 
-def _start_private(cpus: int) -> _PrivateRay:
+def _start_private(cpus: int, attempt: int = 1) -> _PrivateRay:
     global _private
-    _private = started = _PrivateRay(cpus, short_temporary_folder())
+    _private = started = _PrivateRay(cpus, _short_temporary_folder())
     try:
         with private_settings():
             ray.init(address="local", num_cpus=cpus, _temp_dir=started.folder, **NODE_OPTIONS, **_QUIET)
-    except BaseException:
+    except BaseException as error:
         stop_private()
-        raise
+        if not isinstance(error, Exception):
+            raise
+        # Ray's waits for its own processes are fixed, and too short for a busy machine or a cold network disk.
+        if attempt < _STARTS:
+            return _start_private(cpus, attempt + 1)
+        raise OSError(f"Ray did not start in {_STARTS} attempts (workers=0 needs none): {error}") from error
     started.address = ray.get_runtime_context().gcs_address
     return started
 

@@ -13,6 +13,7 @@ from ..agents.designing import sample_features
 from ..features import DESIGNER_FEATURES, ELA_FEATURES, ela
 from ..operators.episode import run_episode
 from ..operators.pipeline import DEFAULT_SAMPLE, Pipeline
+from ..operators.registry import all_operators
 from ..operators.sample import Sample, take_sample
 from ..operators.seeds import episode_seed
 from ..problems.arrays import Floats
@@ -77,6 +78,7 @@ _Stage = Callable[[Job, Work, Problem, Deadline], Work | EpisodeRecord]
 
 
 def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _Stage) -> Answer:
+    all_operators()  # Loads the library before any episode's clock starts.
     problem_at = lru_cache(maxsize=1)(job.problems.__getitem__)
     items: list[Work | EpisodeRecord] = []
     seconds, sample_bytes = 0.0, 0

@@ -1,0 +1,195 @@
+import csv
+import json
+import time
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import optloom
+import pytest
+from optloom import Pipeline, Problem
+from optloom.agents.policy import load_policy, save_policy
+from optloom.operators.control import initial_weights
+from optloom.operators.episode import run_episode
+from optloom.operators.seeds import episode_seed
+from optloom.problems import InputError
+from optloom.rollout import charts
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+BOX = [(-5, 5)] * 3
+QUICK = {"pipeline": "cma", "budget": 200, "workers": 0}
+
+
+def bowl(x):
+    return float(((x - 1) ** 2).sum())
+
+
+def read_csv(folder):
+    with (folder / "results.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_board(folder):
+    return EventAccumulator(str(folder / "tensorboard"), size_guidance={"scalars": 0}).Reload()
+
+
+def test_worker_counts_agree_and_repeats_differ(assert_same_results):
+    options = {"count": 6, "dims": [3, 5], "budget": "60D", "repeats": 2, "policy": "untrained"}
+    alone, *others = (optloom.run("generated", workers=workers, **options) for workers in (0, 2, 1))
+    assert alone.ok.all()
+    for other in others:
+        assert_same_results(alone, other)
+    assert (alone.features[:, 0] != alone.features[:, 1]).any(axis=1).all()
+    assert (alone.best_cost[:, 0] != alone.best_cost[:, 1]).any()
+
+
+def test_an_episode_depends_on_its_problem_and_not_on_its_neighbours():
+    problems = optloom.suite("generated", count=3, dims=[4])
+    results = optloom.run(problems, repeats=2, seed=7, **QUICK)
+    direct = run_episode(problems[2], Pipeline.parse("cma"), 200, episode_seed(7, problems[2].identity, 1))
+    np.testing.assert_array_equal(results.trace(2, 1).costs, direct.trace.costs)
+    np.testing.assert_array_equal(optloom.run(problems[2], repeats=2, seed=7, **QUICK).curves[0], results.curves[2])
+
+
+@pytest.mark.parametrize("budget", [1, 2, 7, 131])
+def test_the_budget_counts_every_call(budget):
+    costs = []
+    problem = Problem(lambda x: costs.append(bowl(x)) or costs[-1], BOX)
+    results = optloom.run(problem, policy="untrained", budget=budget, workers=0)
+    assert results.evaluations[0, 0] == len(costs) == budget
+    np.testing.assert_array_equal(results.curves[0, 0], np.minimum.accumulate(costs)[results.marks[0] - 1])
+    assert results.best_cost[0, 0] == min(costs) == bowl(results.best_x[0, 0])
+    assert np.isnan(results.score).all()
+
+
+def test_the_folder_holds_the_run(tmp_path, assert_same_results):
+    names = ["=1+1", "<script>alert(1)</script>", 'a,"b"\nc']
+    problems = [Problem(bowl, BOX, name=name, optimum=0) for name in names]
+    results = optloom.run(problems, repeats=2, out=tmp_path, **QUICK)
+    assert_same_results(results, optloom.load(tmp_path))
+    assert [problem.name for problem in results.problems] == names
+    np.testing.assert_allclose(results.reward, 1 - results.best_cost / results.start_cost)
+    assert results.hits.shape == (3, 2, 51)
+    assert np.isfinite(results.features[..., results.feature_names.index("ela_meta.lin_simple.adj_r2")]).all()
+    assert results.operator_counts == Counter(Pipeline.parse("cma").operator_names() * 6)
+
+    rows = read_csv(tmp_path)
+    assert [row["problem"] for row in rows[::2]] == ["'=1+1", *names[1:]]
+    assert [float(row["score"]) for row in rows] == results.score.ravel().tolist()
+    assert Pipeline.parse(rows[0]["pipeline"]) == Pipeline.parse("cma")
+    assert json.loads((tmp_path / "settings.json").read_text())["versions"]["numpy"] == np.__version__
+
+    board = read_board(tmp_path)
+    assert board.Scalars("1_progress/mean_reward")[-1].value == pytest.approx(results.reward.mean())
+    reached = board.Scalars("2_convergence/dim_3/targets_reached")[-1]
+    assert (reached.step, reached.value) == (200, pytest.approx(np.isfinite(results.hits).mean()))
+    assert board.Histograms("episodes/reward")[0].histogram_value.num == 6
+    shown = board.Tensors("run/1_summary")[0].tensor_proto.string_val[0].decode()
+    assert "&lt;script&gt;" in shown
+    assert "<script>" not in shown
+
+
+def test_tensorboard_does_not_grow_with_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(charts, "_POINTS", 10)
+    monkeypatch.setattr(charts, "_EPISODES", 20)
+    optloom.run("generated", count=200, dims=[2], out=tmp_path, **QUICK | {"budget": 10})
+    board = read_board(tmp_path)
+    assert len(board.Scalars("1_progress/mean_reward")) == 10
+    assert len(board.Scalars("3_by_problem_number/mean_reward")) == 20
+    assert 15 <= board.Histograms("episodes/reward")[0].histogram_value.num <= 25
+    assert sum(tag.startswith("4_") for tag in board.Tags()["scalars"]) == 24
+
+
+def test_failures_are_named_and_left_out_of_means(tmp_path):
+    def broken(x):
+        raise RuntimeError("no licence")
+
+    def stubborn(x):
+        while True:
+            try:
+                time.sleep(100)
+            except Exception:
+                continue
+
+    funs = [bowl, broken, lambda x: np.empty(10**15), stubborn, lambda x: np.nan, lambda x: None, lambda x: exit(3)]
+    results = optloom.run([Problem(fun, BOX) for fun in funs], timeout=2, out=tmp_path, **QUICK)
+    assert results.status[:, 0].tolist() == ["ok", "error", "memory", "timeout", "error", "error", "error"]
+    assert results.causes[1, 0] == f"RuntimeError at test_running.py:{broken.__code__.co_firstlineno + 1}: no licence"
+    assert "NaN" in results.causes[4, 0]
+    assert np.isnan(results.reward[1:]).all()
+    assert np.isnan(results.curves[1:]).all()
+    overall = next(line for line in results.summary().splitlines() if line.startswith("all"))
+    assert overall.split()[1:4] == ["7", "6", f"{results.reward[0, 0]:.4f}"]
+    assert [row["cause"] for row in read_csv(tmp_path)] == results.causes[:, 0].tolist()
+
+
+def test_no_feasible_point_is_a_result_that_says_so():
+    results = optloom.run(Problem(bowl, BOX, constraints=lambda x: x[0] - 6), **QUICK)
+    assert (results.status[0, 0], results.best_cost[0, 0], results.reward[0, 0]) == ("ok", np.inf, 0)
+    assert results.violation[0, 0] > 0
+    assert "no feasible point" in results.summary()
+
+
+def test_fixed_and_many_variables():
+    results = optloom.run([Problem(bowl, [(2, 2)] * 3), Problem(bowl, [(-5, 5)] * 150)], **QUICK)
+    assert results.ok.all()
+    assert results.best_cost[0, 0] == 3
+    assert np.isfinite(results.features[1, 0]).tolist() == [n.startswith("designer.") for n in results.feature_names]
+
+
+def test_the_controller_steers_named_pipelines_only_when_asked(tmp_path):
+    rng = np.random.default_rng(0)
+    weights = initial_weights(Pipeline.parse("cma").operator_names(), 0)
+    steering = {name: (array + rng.normal(size=array.shape)).astype(array.dtype) for name, array in weights.items()}
+    save_policy(replace(load_policy("untrained"), controller=steering), tmp_path / "policy.safetensors")
+    options = QUICK | {"budget": 1000, "policy": tmp_path / "policy.safetensors"}
+    seen = []
+
+    def watch(observations):
+        from optloom.operators.control import MAX_CONTROLS
+
+        seen.append(observations)
+        return np.zeros((len(observations), MAX_CONTROLS))
+
+    default, off, on, watched = (
+        optloom.run(Problem(bowl, BOX), controller=choice, **options).best_cost[0, 0]
+        for choice in (None, False, True, watch)
+    )
+    assert default == off == watched != on
+    assert seen
+
+
+def test_a_baseline_runs_under_the_same_budget():
+    def guess(fun, bounds, budget, seed):
+        rng = np.random.default_rng(seed)
+        while True:
+            fun(rng.uniform(*np.transpose(bounds)))
+
+    results = optloom.run(Problem(bowl, BOX, optimum=0), baseline=guess, budget=50, repeats=2, workers=0)
+    assert (results.label, results.pipelines[0, 0], results.evaluations.tolist()) == ("guess", "guess", [[50, 50]])
+    assert (results.score > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"problems": []}, "no problems"),
+        ({"problems": [bowl]}, "Problem objects"),
+        ({"problems": Problem(bowl, BOX), "count": 2}, "named suite"),
+        ({"problems": ["generated", "generated"], "count": 1}, "given twice"),
+        ({"count": 10**6, "repeats": 100}, "limit of 10,000,000 episodes"),
+        ({"budget": 10**12}, "limit"),
+        ({"dims": [10**6]}, "dimension"),
+        ({"repeats": 0}, "repeats"),
+        ({"seed": -1}, "seed"),
+        ({"timeout": float("nan")}, "timeout"),
+        ({"workers": -1}, "workers"),
+        ({"address": "auto"}, "workers=0"),
+        ({"baseline": bowl}, "by itself"),
+        ({"controller": "maybe"}, "on, off"),
+        ({"controller": True, "policy": "untrained"}, "has none"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        optloom.run(**QUICK | options)

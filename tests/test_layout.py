@@ -1,0 +1,70 @@
+import ast
+import subprocess
+import sys
+import tomllib
+from importlib.util import resolve_name
+from pathlib import Path
+
+import optloom
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+MAY_IMPORT = {
+    "problems": set(),
+    "features": set(),
+    "operators": {"problems"},
+    "agents": {"problems", "features", "operators"},
+    "rollout": {"problems", "features", "operators", "agents"},
+}
+ONLY_IN = {"ray": "rollout", "tensorboard": "rollout", "torch": "agents"}
+
+
+def imports(path):
+    """(absolute name, whether it was written relatively) of every import in a file, those inside functions too."""
+    package = ".".join(["optloom", *path.relative_to(ROOT).parent.parts])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, False) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from ((f"{module}.{alias.name}", node.level > 0) for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_imports_follow_the_arrows(folder):
+    wrong = []
+    for path in (ROOT / folder).rglob("*.py"):
+        for name, relative in imports(path):
+            top, _, rest = name.partition(".")
+            if top == "optloom":
+                allowed = relative and rest.partition(".")[0] in {folder, *MAY_IMPORT[folder]}
+            else:
+                allowed = ONLY_IN.get(top, folder) == folder
+            if not allowed:
+                wrong.append(f"{path.relative_to(ROOT)} imports {name}")
+    assert not wrong
+
+
+def test_the_package_list_matches_the_folders():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent.relative_to(ROOT) for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")}
+    assert sorted(listed) == sorted(["optloom", *(".".join(["optloom", *folder.parts]) for folder in folders)])
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(MAY_IMPORT)
+
+
+def test_one_module_starts_ray():
+    sources = [path for folder in (*MAY_IMPORT, "scripts") for path in (ROOT / folder).rglob("*.py")]
+    assert [path.name for path in sources if "ray.init(" in path.read_text(encoding="utf-8")] == ["connecting.py"]
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(optloom, name) is not None for name in dir(optloom))
+
+
+def test_an_in_process_run_imports_neither_ray_nor_torch(tmp_path):
+    program = """
+import sys, optloom
+assert optloom.run("generated", count=1, budget=100, workers=0, policy="untrained", out="run").ok.all()
+assert not {"ray", "torch"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
