@@ -29,8 +29,8 @@ from threadpoolctl import threadpool_limits
 DIMS = (5, 10, 20, 50)
 ROUNDS = 3
 CMA = "cma"
-DE = "de"
 DE_MEMBERS = 100
+DE = f"start(size={DE_MEMBERS}) > difference(base=rand, scale=0.8) > exponential > resample > greedy > collapse"
 ROSENBROCK_BOX = (-5.0, 10.0)  # pygmo's
 SLOW_SECONDS = 0.05
 FIRST_EVALUATION = """
