@@ -14,6 +14,7 @@ from ..problems.problem import Problem
 from ..problems.space import Space
 from . import tables
 from .binding import fault
+from .calling import Caller
 from .control import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
 from .engine import advance, new_engine
 from .grammar import MAX_ISLANDS
@@ -28,6 +29,7 @@ from .steering import forward
 from .structs import INDICES, MATRIX, VECTOR, entry_address
 
 HISTORY = 1000
+_WORTH_A_CALLER = 2000  # evaluations; shorter searches are spared loading or compiling its kernel
 _NO_VALUES = np.empty((0, 1))
 _ALL_PAID = np.empty(0, bool)
 
@@ -112,8 +114,18 @@ class Episode:
         while not self.done:
             if self._controller is PAUSE and self._registers[tables.STATUS] == tables.NEEDS_ACTIONS:
                 return self._observations()
-            self.tell(problem.evaluate(self._points))
+            self.run(problem, self.budget)
         return None
+
+    def run(self, problem: Problem, evaluations: int) -> None:
+        """Ask, evaluate and tell at the least cost: one batch, or more while they fit into `evaluations`.
+
+        An exception's `optloom_values`, if it has any, are for the first of the points that `ask` gives then.
+        """
+        values = problem.evaluate(self._points)
+        if self._program is None or self._memo:
+            return self.tell(values)
+        self._resume(values, _ALL_PAID, problem, evaluations - len(values))
 
     def act(self, actions: Any) -> None:
         self._set_actions(actions)
@@ -228,19 +240,37 @@ class Episode:
             raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
         self._actions[:] = actions
 
-    def _resume(self, values: Floats, free: Flags) -> None:
-        """Run the engine, doing its errands, until it needs values or a paused decision, or has finished."""
+    def _resume(self, values: Floats, free: Flags, problem: Problem | None = None, allowance: int = 0) -> None:
+        """Run the engine, doing its errands, until it needs values or a paused decision, or has finished.
+
+        Batches that fit into `allowance` go straight to `problem`.
+        """
         registers, program = self._registers, self._program
         assert program
+        plain = problem and not (problem.vectorized or problem.constraints)
+        caller = Caller(problem) if problem and plain and allowance >= _WORTH_A_CALLER else None
         while True:
             try:
-                points = advance(self._address, values, free)
+                if caller:
+                    points, allowance = caller.advance(self._address, registers, values, free, allowance)
+                else:
+                    points = advance(self._address, values, free)
             except Exception as error:
+                if isinstance(error.__cause__, KeyboardInterrupt):  # Numba wraps one that arrives as it returns.
+                    raise error.__cause__ from None
                 declared = program.current_operator(registers[tables.CURRENT])
                 if declared.builtin:
                     raise
                 raise fault(declared, f"raised {type(error).__name__}: {error}") from error
             status = registers.item(tables.STATUS)
+            if status == tables.NEEDS_VALUES and problem:
+                self._points = points
+                if caller:
+                    return caller.raise_failure()
+                if (allowance := allowance - len(points)) < 0:
+                    return
+                values = problem.evaluate(points)
+                continue
             if self._memo and self._memo.exhausted:
                 status = tables.FINISHED
             if status == tables.NEEDS_VALUES:
@@ -283,7 +313,6 @@ def problem_episode(
     controller: Controller = None,
 ) -> Episode:
     """An episode that stops once it is within SOLVED_ERROR of the problem's optimum, if that is known."""
-    plain = not (problem.constraints or np.any(problem.space.integer))
     return Episode(
         problem.space,
         budget,
@@ -293,8 +322,14 @@ def problem_episode(
         controller=controller,
         target=None if problem.optimum is None else _solved_cost(problem.optimum),
         noisy=problem.noisy,
-        objective=problem.fun if plain and isinstance(problem.fun, CompiledObjective) else None,
+        objective=compiled_objective(problem),
     )
+
+
+def compiled_objective(problem: Problem) -> CompiledObjective | None:
+    """The problem's objective, if the engine can evaluate it alone."""
+    plain = not (problem.constraints or np.any(problem.space.integer))
+    return problem.fun if plain and isinstance(problem.fun, CompiledObjective) else None
 
 
 def _solved_cost(optimum: float) -> float:

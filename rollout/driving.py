@@ -3,8 +3,9 @@
 import copy
 import math
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..problems.arrays import Floats, Ints
 from ..problems.errors import InputError
 from ..problems.problem import Problem
 from .arguments import read_count, read_real
@@ -104,30 +106,36 @@ class Driver:
 
     def _here(self, problem: Problem) -> None:
         search = self._search
+        unwatched = not (search.journal or self._callback)
+        if unwatched and search.episode.evaluations and self._stride >= len(search.points) and search.waiting.all():
+            search.hurry(problem, self._stride)
+            return self._glance()
         rows = np.flatnonzero(search.waiting)
         if not problem.vectorized:
             rows = rows[: 1 if search.journal else self._stride]
-        try:
-            values = problem.evaluate(search.points[rows])
-        except BaseException as error:
-            finished = vars(error).pop("optloom_values", ())
-            if len(finished):
-                search.accept(rows[: len(finished)], finished)
-            raise
-        search.accept(rows, values)
+        search.evaluate(problem, rows)
         self._glance()
 
     def _on_workers(self, pool: Pool, problem: Any, workers: Workers) -> None:
         search = self._search
         rows = np.flatnonzero(search.waiting)
         parts = np.array_split(rows, min(pool.size, len(rows)) if self._problem.vectorized else len(rows))
-        timely = takewhile(lambda _: time.monotonic() <= self._deadline or not search.evaluations, parts)
-        calls = ((problem, search.points[part]) for part in timely)
-        answers: Any = pool.as_completed(Problem.evaluate, calls, num_cpus=workers.cpus, num_gpus=workers.gpus)
+        errors: list[Exception] = []
+
+        def may_start(_: Ints) -> bool:
+            return not errors and (time.monotonic() <= self._deadline or not search.evaluations)
+
+        calls = ((problem, search.points[part]) for part in takewhile(may_start, parts))
+        answers: Any = pool.as_completed(evaluate, calls, num_cpus=workers.cpus, num_gpus=workers.gpus)
         with closing(answers):
-            for index, values in answers:
-                search.accept(parts[index], values)
-                self._glance()
+            for index, answer in answers:
+                if isinstance(answer, Exception):
+                    errors.append(answer)
+                else:
+                    search.keep(parts[index], answer)
+                    self._glance()
+        if errors:
+            raise errors[0]
         if search.waiting.any():
             raise _TimeIsUp
 
@@ -135,7 +143,7 @@ class Driver:
         """Update the bar now and then, and learn how many evaluations that is."""
         now = time.monotonic()
         if now - self._glanced_at < _GLANCE_SECONDS and not last:
-            self._stride += self._stride // 2 + 1
+            self._stride = min(2 * self._stride, self._search.budget)
             return
         evaluations = self._search.evaluations
         self._stride = max(int((evaluations - self._glanced) * _GLANCE_SECONDS / max(now - self._glanced_at, 1e-9)), 1)
@@ -143,6 +151,20 @@ class Driver:
             self._bar.set_postfix_str(f"best {self._search.result().fun:.6g}", refresh=False)
             self._bar.update(evaluations - self._glanced)
         self._glanced, self._glanced_at = evaluations, now
+
+
+def evaluate(problem: Problem, points: Floats) -> Floats | Exception:
+    """A worker's task. An error that is raised cancels the calls in flight; one that is returned lets them finish."""
+    from ray import cloudpickle
+
+    try:
+        return problem.evaluate(points)
+    except Exception as error:
+        with suppress(Exception):  # Not every exception survives the journey.
+            returned: Exception = cloudpickle.loads(cloudpickle.dumps(error))
+            returned.add_note(f"On the worker:\n{traceback.format_exc()}")
+            return returned
+        raise
 
 
 def _asks_to_stop(callback: Callable[[Any], Any], result: Any) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..agents.policy import Policy
+from ..operators.episode import compiled_objective
 from ..operators.pipeline import Pipeline
 from ..problems.errors import InputError
 from ..problems.problem import Problem
@@ -104,6 +105,7 @@ def minimize(
         batch=batch,
         noisy=noisy,
         journal=journal,
+        objective=None if any((journal, remote, watcher, time_limit, progress)) else compiled_objective(problem),
     )
     with closing(search):
         if search.columns and (search.columns > 1) != bool(problem.constraints):

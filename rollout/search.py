@@ -13,7 +13,9 @@ from ..operators.pipeline import Pipeline
 from ..operators.sample import Sample
 from ..problems.arrays import Floats, Ints
 from ..problems.budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
+from ..problems.compiled import CompiledObjective
 from ..problems.errors import InputError
+from ..problems.problem import Problem
 from ..problems.space import Space
 from .arguments import MAX_BATCH, read_count, read_evaluated, read_points, read_real, read_seed
 from .journal import Entry, Journal
@@ -40,6 +42,7 @@ class Search:
         batch: int,
         noisy: bool | None,
         journal: str | os.PathLike[str] | None,
+        objective: CompiledObjective | None = None,
     ) -> None:
         self.budget = read_budget(DEFAULT_BUDGET_PER_VARIABLE * space.dim if budget is None else budget, space.dim)
         self.target = None if target is None else read_real("the target", target)
@@ -59,6 +62,7 @@ class Search:
             target=self.target,
             batch=read_count("batch", batch, 1, MAX_BATCH),
             noisy=noisy,
+            objective=objective,
         )
         self.journal = None if journal is None else Journal(journal, space)
         try:
@@ -85,15 +89,41 @@ class Search:
             self.journal.write((self._before + 1 + rows).tolist(), self.points[rows], values)
         self._fill(rows, values)
 
+    def keep(self, rows: Ints, values: Floats) -> None:
+        """`accept` for values that will not be offered again: the result has them even if the journal fails."""
+        try:
+            self.accept(rows, values)
+        except (OSError, KeyboardInterrupt):
+            self._fill(rows, values)
+            raise
+
+    def evaluate(self, problem: Problem, rows: Ints) -> None:
+        try:
+            values = problem.evaluate(self.points[rows])
+        except BaseException as error:
+            self._salvage(error, rows)
+            raise
+        self.keep(rows, values)
+
+    def hurry(self, problem: Problem, evaluations: int) -> None:
+        """Evaluate whole batches without keeping account of each, and so without a journal."""
+        try:
+            self.episode.run(problem, evaluations)
+        except BaseException as error:
+            self._open_batch()
+            self._salvage(error, np.arange(len(self.points)))
+            raise
+        self._open_batch()
+
     def move_on(self) -> bool:
         """Fetch the next batch, if this one is complete."""
-        if self.waiting.any():
+        if self.waiting.any() or self.episode.done:
             return False
         self.episode.tell(self._values)
-        self.open_batch()
+        self._open_batch()
         return True
 
-    def open_batch(self) -> None:
+    def _open_batch(self) -> None:
         points = np.empty((0, self._space.dim)) if self.episode.done else self.episode.ask()
         self.points, self.waiting, self._before = points, np.ones(len(points), bool), self.episode.evaluations
 
@@ -108,6 +138,11 @@ class Search:
         steering = self._method.controller
         result.update(seed=self.seed, controller=steering if callable(steering) else steering is not None)
         return result
+
+    def _salvage(self, error: BaseException, rows: Ints) -> None:
+        finished = vars(error).pop("optloom_values", ())
+        if len(finished):
+            self.keep(rows[: len(finished)], finished)
 
     def _design(self, sample: Sample) -> Pipeline:
         assert self._method.designer
@@ -132,7 +167,7 @@ class Search:
             points = np.array([entry.x for entry in entries])
             spent = Sample(self._space.to_unit(points), np.array([entry.values for entry in entries]), points)
         self.episode = self._new_episode(seed=self.seed, spent=spent)
-        self.open_batch()
+        self._open_batch()
 
     def _resume(self, journal: Journal, keep_seed: bool) -> None:
         if journal.entries:
