@@ -72,12 +72,14 @@ class ControllerEvolution(Evolution):
     generations: int = 400
     population: int = 128
     own_episodes: bool = True
-    sigma: float = 0.04
-    learning_rate: float = 0.1
+    # Any change to a search redraws its luck, so a smaller mutation would have less signal but as much noise.
+    sigma: float = 0.08
+    """Standard deviation of a mutation."""
+    learning_rate: float = 0.08
     decay: float = 0.005
     validate_every: int = 40
     validation_count: int = 400
-    priority_scale: float = 3.0
+    priority_scale: float = 2.5
     """Mutations and steps of the heads that choose the next island are this many times larger."""
 
     def ranges(self) -> dict[str, tuple[float, float]]:

@@ -208,11 +208,18 @@ def test_masks_hold_in_training_and_validation(tmp_path, own):
     assert evolve_agent(options(tmp_path, own("Guarded"))).score == 2
 
 
-def test_the_best_validated_agent_is_kept(tmp_path):
-    scores = trained(tmp_path, "Pendulum-v1", "validation/score", sigma=2.0, generations=8, validate_every=1)
-    record = load_agent(tmp_path / "agent.safetensors").record
-    assert record["generation"] == np.argmax(scores) < 8
-    assert record["validation"] == pytest.approx(max(scores))
+def test_the_best_validated_agent_is_kept(tmp_path, monkeypatch):
+    scores, champions = [1.0, 2.0, 5.0, float("nan"), 3.0], []
+
+    def scripted(arena, weights):
+        champions.append(weights[0])
+        return {"score": scores[len(champions) - 1]}
+
+    monkeypatch.setattr(GymArena, "validate", scripted)
+    assert trained(tmp_path, "Pendulum-v1", "validation/score", validate_every=1) == [1, 2, 5, 3]
+    kept = load_agent(tmp_path)
+    assert (kept.record["generation"], kept.record["validation"]) == (2, 5)
+    assert [np.array_equal(kept.weights, weights) for weights in champions] == [False, False, True, False, False]
 
 
 @pytest.mark.parametrize(("env", "players"), [("CartPole-v1", 1), ("Pendulum-v1", 2)])
