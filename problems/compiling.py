@@ -16,7 +16,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import caching, event
+from llvmlite.binding import Linkage
+from numba.core import caching, codegen, compiler, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from platformdirs import user_cache_path
@@ -75,9 +76,9 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_Locator,)
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
+    def _index_key(self, signature: Any, target: Any) -> Any:
         # The folder's name already covers the source and whatever a closure holds.
-        return signature, codegen.magic_tuple()
+        return signature, target.magic_tuple()
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -94,6 +95,27 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             return super().compile(signature)
         finally:
             _lock(folder).release()
+
+
+class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Keeps its own copy of each kernel that it calls.
+
+    Every caller optimises those copies anew, with its own rounding. If they were shared, the first one loaded would
+    serve all, and a result would depend on what the process had run before.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
@@ -117,7 +139,7 @@ event.register("numba:compile", _FirstCompileNotice())
 def _compiled(function: Function, **options: Any) -> Function:
     # Numba lets a callee inherit `fastmath` and `_nrt` from its first caller unless they are set.
     shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
-    dispatcher = _Kernel(function, locals={}, targetoptions=shared | options)
+    dispatcher = _Kernel(function, locals={}, targetoptions=shared | options, pipeline_class=_Compiler)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
