@@ -5,8 +5,9 @@ PRESETS = {
     "cma": "lhs | start > cma",
     "bipop-cma": "lhs | start > cma > bipop",
     "sep-cma": "lhs | start > sep_cma > ipop",
-    "lq-cma": "lhs | start > cma > surrogate > ipop",
-    "portfolio": "lhs | start > bfgs > hop | start(wait=30) > cma > surrogate > ipop | start(wait=10) > coordinates",
+    "lq-cma": "lhs | start(radius=0.3) > cma(learning=2) > surrogate > ipop",
+    "portfolio": "lhs | start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
+    " | start(share=0.3, wait=10) > coordinates",
     "de": "lhs | start > difference(base=rand) > binomial > resample > greedy > collapse",
     "lshade": (
         "lhs | start(per_dim=14) > success_history > difference > binomial > midpoint > greedy(archive=2.6) > shrink"

@@ -101,14 +101,11 @@ def _first_hessian(island: Island, gradient: Floats) -> Floats:
     """Shaped by the island's frame, and scaled so that the first step has the island's radius."""
     dim = island.dim
     hessian = identity(dim, 1.0)
-    if len(island.frame) and not np.any(island.shared.integer_steps):
+    if len(island.frame) and dot(island.shared.integer_steps, island.shared.integer_steps) == 0:
         factor = column_products(island.frame)
         rescale(factor, dim / trace(factor))
         if cholesky(factor, 1e-14, factor):
-            directions = inverse_transposed(factor)
-            for i in range(dim):
-                for j in range(dim):
-                    hessian[i, j] = dot(directions[:, i].copy(), directions[:, j].copy())
+            hessian = column_products(inverse_transposed(factor))
     rescale(hessian, (math.sqrt(dot(gradient, gradient) / dim) or 1.0) / island.radius * dim / trace(hessian))
     return hessian
 
@@ -231,9 +228,9 @@ def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
         "moved": bool,
     },
     slack=Knob(0.05, 5, 0.7, log=True, designed=False),
-    smoothing=Knob(1e-7, 1, 1e-4, log=True, designed=False),
-    stiffness=Knob(1e-4, 1, 0.1, log=True, designed=False),
-    relax=Knob(0.01, 0.99, 0.3, designed=False),
+    smoothing=Knob(1e-9, 1e-3, 1e-6, log=True, designed=False, steered=False),
+    stiffness=Knob(1e-3, 3, 0.15, log=True, designed=False, steered=False),
+    relax=Knob(0.01, 0.99, 0.2, designed=False, steered=False),
     patience=Knob(1, 1e4, 100, log=True, designed=False),
     pairs=Knob(0, 200, 0, integer=True, steered=False, designed=False),
 )

@@ -19,12 +19,12 @@ from .common import copy_values, dot, ranking
 # Above this many variables a full matrix costs more time than it saves evaluations.
 MAX_FULL_DIM = 150
 _LONGEST_STEP = 0.6
-_MIRRORED, _ORTHOGONAL, _PLAIN = range(3)
+_ORTHOGONAL, _MIRRORED, _PLAIN = range(3)
 
 _KNOBS = {
-    "sampling": Knob.choice("mirrored", "orthogonal", "plain"),
+    "sampling": Knob.choice("orthogonal", "mirrored", "plain", designed=False),
     "active": Knob.choice("yes", "no", designed=False),
-    "learning": Knob(0.25, 4, 1, log=True, values=(0.5, 1.5, 2.2)),
+    "learning": Knob(0.25, 4, 1, log=True, values=(1.5, 2)),
     "step_rate": Knob(0.25, 4, 1, log=True, designed=False),
     "growth": Knob(-0.5, 0.5, 0, designed=False),
     "patience": Knob(0.1, 10, 1, log=True, designed=False),
@@ -167,8 +167,8 @@ def _has_converged(island: Island, memory: Memory, order: Ints, patience: float)
 
 
 @bare_kernel
-def _follow_paths(island: Island, knobs: Knobs, memory: Memory, order: Ints) -> bool:
-    """Move the mean, the paths and the step size (equations 42 to 45). Says whether the step size is settled."""
+def _follow_paths(island: Island, knobs: Knobs, memory: Memory, order: Ints) -> None:
+    """Move the mean, the paths and the step size (equations 42 to 45)."""
     (count, dim), mass, weights = memory.z.shape, memory.mass, memory.weighted[0]
     for rank in range(count):
         weights[order[rank]] = max(memory.weights[rank], 0.0)
@@ -194,7 +194,6 @@ def _follow_paths(island: Island, knobs: Knobs, memory: Memory, order: Ints) -> 
     damping = 1 + step_rate + 2 * max(0.0, math.sqrt(max(mass - 1, 0.0) / (dim + 1)) - 1)
     expected = math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim * dim))
     island.radius *= math.exp(min(step_rate / damping * (math.sqrt(squared) / expected - 1 + knobs.growth), 1.0))
-    return bool(settled)
 
 
 @bare_kernel
@@ -259,7 +258,9 @@ def _refresh_frame(island: Island, memory: Memory, rate: float) -> bool:
 
 @fast_kernel
 def _generation(island: Island, knobs: Knobs, memory: Memory, full: bool) -> int:
-    if island.generation == 0:
+    # A plug-in further down the chain may have replaced the samples.
+    intact = len(island.trial) == len(island.trial_cost) == len(memory.z) and len(island.frame) == full * island.dim
+    if island.generation == 0 or not intact:
         _begin(island, memory, full)
     else:
         order = ranking(island.trial_cost)
@@ -278,7 +279,7 @@ def _generation(island: Island, knobs: Knobs, memory: Memory, full: bool) -> int
         if not _refresh_frame(island, memory, rate):
             return CONVERGED
         if full and island.stalled == 0 and island.best_cost <= island.shared.best_cost:
-            island.shared.best_frame = island.frame.copy()
+            island.shared.best_frame = island.frame  # Not a copy: it goes on learning until the run ends.
     island.trial = np.empty(memory.z.shape)
     _sample(island, memory, knobs.sampling)
     return GO_ON
@@ -296,7 +297,7 @@ def _blend_in(covariance: Floats, island: Island) -> float:
 
 @operator("strategy", memory=_MEMORY, **_KNOBS)
 def cma(island: Island, knobs: Knobs, memory: Memory) -> int:
-    """Active CMA-ES with mirrored sampling; above 150 variables it learns only the diagonal.
+    """Active CMA-ES with mirrored, orthogonal sampling; above 150 variables it learns only the diagonal.
 
     `learning` and `step_rate` multiply the rates of the covariance and of the step-size path, `growth` biases the
     step size, and `patience` delays giving up a run that stalls or cannot catch up with the best point.

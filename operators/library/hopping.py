@@ -7,6 +7,7 @@ from ..knobs import Knob
 from ..registry import operator
 from ..state import CONVERGED, GO_ON, Island, Knobs, Memory
 
+_PULL = Knob(0, 1, 0, values=(0.5, 0.9))
 _FACTOR = Knob(1, 8, 2, log=True, values=(1.5, 3, 4))
 
 
@@ -20,7 +21,7 @@ def _place_between(island: Island, pull: float, radius: float) -> None:
     island.origin, island.radius = origin, radius
 
 
-@operator("restart", factor=_FACTOR, radius=Knob(0.01, 0.5, 0.2, log=True, values=(0.05, 0.1)), pull=Knob(0, 1, 0))
+@operator("restart", factor=_FACTOR, radius=Knob(0.01, 0.5, 0.2, log=True, values=(0.05, 0.1)), pull=_PULL)
 def ipop(island: Island, knobs: Knobs) -> int:
     """Restarts with `factor` times the population (Auger and Hansen 2005); `pull` draws the start to the best point."""
     if not island.converged:
@@ -34,7 +35,7 @@ def ipop(island: Island, knobs: Knobs) -> int:
     "restart",
     memory={"first_size": int, "large_size": int, "balance": int, "small": bool},
     factor=_FACTOR,
-    pull=Knob(0, 1, 0),
+    pull=_PULL,
 )
 def bipop(island: Island, knobs: Knobs, memory: Memory) -> int:
     """Alternates ever larger populations with small, local ones, at equal expense (Hansen 2009)."""
@@ -57,8 +58,8 @@ def bipop(island: Island, knobs: Knobs, memory: Memory) -> int:
 @operator(
     "restart",
     jump=Knob(0.001, 0.5, 0.08, log=True, values=(0.01, 0.03, 0.2)),
-    fresh=Knob(0, 1, 0.5, values=(0, 0.2, 0.8, 1)),
-    moved=Knob(0, 1, 1, values=(0, 0.3)),
+    fresh=Knob(0, 1, 0.3, values=(0, 0.6, 1)),
+    moved=Knob(0, 1, 0.2, values=(0, 1)),
 )
 def hop(island: Island, knobs: Knobs) -> int:
     """Basin hopping: restarts about `jump` from the best point, or with chance `fresh` anywhere.

@@ -134,7 +134,7 @@ def fit(model: Memory, island: Island, ridge: float, focus: float) -> bool:
     for row in range(count):
         _expand(model, model.points[row])
         # Far points would dominate by their leverage alone.
-        weights[row] /= 1 + (model.terms[1] / 30) ** 2
+        weights[row] /= 1 + (model.terms[1] / 15) ** 2
         for term in range(size):
             design[term, row] = weights[row] * model.terms[term]
     gram = model.factor

@@ -27,7 +27,9 @@ from .quadratic_model import (
     warped,
 )
 
-_LONGEST_REST = 32
+_FEWEST = 2  # The model's optimum, and one sample that tests the model.
+_REACH = 20.0  # Of the step to that optimum, in deviations.
+_LONGEST_REST = 64
 _FITS_PER_RENEWAL = 6  # Full fits while as many points arrive as the model has terms.
 
 
@@ -48,8 +50,8 @@ def _shortlist(island: Island, knobs: Knobs, memory: Memory) -> None:
             candidates[row, axis] = min(max(candidates[row, axis], 0.0), 1.0)
         predicted[row] = predict(memory, candidates[row])
     memory.order = ranking(predicted)
-    share = min(math.exp(memory.log_error) / knobs.tolerance, 1.0) ** knobs.steep
-    trial = fresh_trials(island, min(whole_batches(island, max(int(share * count + 0.5), knobs.least)), count))
+    share = min(math.exp(memory.log_error) / knobs.tolerance, 1.0)
+    trial = fresh_trials(island, min(whole_batches(island, max(int(share * count + 0.5), _FEWEST)), count))
     for rank in range(len(trial)):
         copy_values(candidates[memory.order[rank]], trial[rank])
 
@@ -93,22 +95,19 @@ def _fill_in(island: Island, memory: Memory) -> None:
         **dict.fromkeys(("fitted_at", "rest", "wakes_at"), int),
         **dict.fromkeys(("fitted", "screening"), bool),
     },
-    tolerance=Knob(0.1, 10, 1, log=True, values=(0.5, 0.7, 1.5, 2)),
-    curvature=Knob(0, 0.6, 0.1, values=(0, 0.05, 0.2, 0.3)),
-    ridge=Knob(1e-5, 1, 0.003, log=True, designed=False),
-    focus=Knob(1, 100, 10, log=True, designed=False),
-    reach=Knob(0.3, 100, 3, log=True, designed=False),
-    depth=Knob(1, 6, 2, steered=False, values=(1.5, 3)),
-    steep=Knob(0.5, 4, 1, steered=False, designed=False),
-    least=Knob(1, 4, 1, integer=True, steered=False, designed=False),
+    tolerance=Knob(0.3, 4, 1.15, log=True, values=(0.8, 1.6)),
+    curvature=Knob(0, 0.8, 0.3, values=(0, 0.1, 0.5)),
+    ridge=Knob(1e-6, 0.1, 0.001, log=True, designed=False),
+    focus=Knob(1, 50, 6, log=True, designed=False),
+    depth=Knob(1, 6, 1.8, steered=False, values=(2.5,)),
 )
 def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     """Evaluates only the samples that a quadratic model likes best, and offers the strategy the model's optimum.
 
     All are evaluated once the model's error reaches `tolerance` times the spread of its predictions; a model that
-    keeps failing rests, to save time. `curvature` is the rate at which a good model's Hessian enters the covariance,
-    and `reach` limits the step to its optimum, in deviations. The model keeps `depth` points per coefficient, and
-    weights the best `focus` times above the worst. It needs a full covariance, and otherwise evaluates everything.
+    keeps failing rests, to save time. `curvature` is the rate at which a good model's Hessian enters the covariance.
+    The model keeps `depth` points per coefficient and weights the best `focus` times above the worst; `ridge` pulls
+    it towards a round bowl. It needs a full covariance, and otherwise evaluates everything.
     """
     if not len(island.frame) or 2 * island.dim + 2 > MAX_TERMS:
         return GO_ON if island.resumed else EVALUATE
@@ -126,7 +125,7 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     if memory.screening:
         _judge(memory, costs)
         island.confidence = 1 / (1 + math.exp(memory.log_error))
-        useless = memory.log_error > math.log(knobs.tolerance) and memory.stored > len(memory.costs)
+        useless = memory.log_error > math.log(0.8 * knobs.tolerance) and memory.stored > len(memory.costs)
         memory.rest = min(2 * memory.rest + 1, _LONGEST_REST) if useless else 0
         memory.wakes_at = island.generation + memory.rest // 2
     awake = island.generation >= memory.wakes_at
@@ -143,8 +142,8 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     else:
         resolve(memory)
     if memory.fitted:
-        island.hint_weight = knobs.curvature * (1 - math.exp(memory.log_error) / knobs.tolerance)
-        advise(memory, island, knobs.reach, island.hint_weight > 0)
+        island.hint_weight = knobs.curvature * (1 - math.exp(memory.log_error) / 2)
+        advise(memory, island, _REACH, island.hint_weight > 0)
     if memory.screening:
         _fill_in(island, memory)
     return GO_ON
