@@ -1,9 +1,13 @@
 """Turns a declared operator into something that the engine can call."""
 
+import inspect
+import re
+import textwrap
 import traceback
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,11 +17,13 @@ from numba.core.errors import NumbaError
 
 from ..problems.compiling import fast_kernel
 from ..problems.errors import InputError
+from .guard import guard_compiled, guard_plain
 from .registry import Operator
 from .state import ISLAND
 from .structs import ANSWER, COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, allocate, entry_address, layout
 
 _FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG, "vector": VECTOR, "matrix": MATRIX, "indices": INDICES}
+_LONGEST_REASON = 300
 _EMPTY = {
     "vector": lambda: np.empty(0),
     "matrix": lambda: np.empty((0, 0)),
@@ -30,16 +36,21 @@ class OperatorError(InputError):
 
 
 def fault(declared: Operator, cause: str, error: BaseException | None = None) -> OperatorError:
-    code = declared.function.__code__
-    frames = traceback.extract_tb(error.__traceback__) if error else []
-    lines = [frame.lineno for frame in frames if frame.filename == code.co_filename]
-    line = getattr(getattr(error, "loc", None), "line", None) or (lines[-1] if lines else code.co_firstlineno)
-    return OperatorError(f"operator {declared.name!r} ({code.co_filename}, line {line}) {cause}")
+    """Names the deepest line of the operator's own file that the error passed, or else its declaration."""
+    code = inspect.unwrap(declared.function).__code__
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
+    if isinstance(error, NumbaError) and error.loc:
+        places.append((error.loc.filename, error.loc.line))
+    # Numba shortens file names.
+    lines = [line for file, line in places if Path(file).resolve() == Path(code.co_filename).resolve()]
+    line = lines[-1] if lines else code.co_firstlineno
+    return OperatorError(f"operator {declared.name!r} ({code.co_filename}, line {line}) {' '.join(cause.split())}")
 
 
 @dataclass(frozen=True)
 class Binding:
     declared: Operator
+    """A plug-in's function is guarded here."""
     knob_record: np.dtype[np.void]
     knob_tuple: Any
     memory_layout: Any
@@ -61,14 +72,23 @@ def bind(declared: Operator) -> Binding:
     fields = [(name, np.int64 if knob.integer else np.float64) for name, knob in declared.knobs.items()]
     record = np.dtype(fields or [("unused", np.float64)])
     memory = layout(**{name: _FIELD_TYPES[kind] for name, kind in declared.memory.items()})
-    dispatcher, entry = None, 0
-    if declared.compiled:
-        compile_with = fast_kernel if declared.builtin else numba.njit(boundscheck=True, error_model="numpy")
-        dispatcher = compile_with(declared.function)
-        arguments = (ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2]
-        try:
-            entry = entry_address(dispatcher, ANSWER(*arguments))
-        except NumbaError as error:
-            reasons = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")]
-            raise fault(declared, f"does not compile: {reasons[0]}", error) from error
+    signature = ANSWER(*(ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
+    dispatcher = None
+    if declared.builtin:
+        dispatcher = fast_kernel(declared.function) if declared.compiled else None
+    else:
+        if declared.compiled:
+            dispatcher = guard_compiled(declared, _compile_plugin(declared, signature))
+        declared = replace(declared, function=guard_plain(declared))
+    entry = entry_address(dispatcher, signature) if dispatcher else 0
     return Binding(declared, record, namedtuple("Knobs", record.names or ()), memory, dispatcher, entry)
+
+
+def _compile_plugin(declared: Operator, signature: Any) -> Any:
+    try:
+        return numba.njit(signature, boundscheck=True, error_model="numpy")(declared.function)
+    except Exception as error:  # Numba's refusals share no base class.
+        lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\nThere are")[0].partition("\nFile ")[0].split("\n")
+        reason = " ".join(line for line in lines if not line.startswith(("Failed in", "During:")))
+        reason = re.sub(r"numba\.Layout\(\(.*\)\)", "struct", reason)
+        raise fault(declared, f"does not compile: {textwrap.shorten(reason, _LONGEST_REASON)}", error) from error

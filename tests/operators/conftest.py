@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from optloom.operators import Step, all_operators
+from optloom.operators.binding import bind
+from optloom.operators.engine import new_island
+from optloom.operators.ledger import open_ledger
+
+
+class Bench:
+    """One island outside the engine, whose operators are called by hand."""
+
+    def __init__(self, x, cost=None, seed=0, budget=10_000, batch=1):
+        self.shared = open_ledger(budget, batch, np.zeros(np.shape(x)[1]), False, False)
+        self.island, _ = new_island(self.shared, np.random.default_rng(seed), 0, True)
+        self.island.x, self.island.cost = x, np.arange(len(x)) if cost is None else cost
+        self.memories = {}
+
+    def __call__(self, name, **knobs):
+        step = Step(name, tuple(knobs.items()))
+        binding = bind(step.operator)
+        numbers = tuple(step.operator.knobs[knob].number(value) for knob, value in step.settings().items())
+        memory = [self.memories.setdefault(name, binding.new_memory()[0])] if step.operator.memory else []
+        return binding.dispatcher(self.island, np.array([numbers or (0,)], binding.knob_record)[0], *memory)
+
+
+@pytest.fixture
+def bench():
+    return Bench
+
+
+@pytest.fixture
+def own_registry():
+    """Forgets the plug-ins that a test declares."""
+    before = dict(all_operators())
+    yield
+    all_operators().clear()
+    all_operators().update(before)
