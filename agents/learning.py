@@ -1,6 +1,7 @@
 """The designer's learning rules: imitation, and policy gradient held near an anchor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,17 @@ MAX_GRADIENT_NORM = 1.0
 # Imitation leaves this much probability on the other tokens of each choice: the variations that sampling explores.
 SMOOTHING = 0.02
 PASSES = 3  # over each batch of episodes, which cost far more than gradients
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """The order of a sum, and so the weights, would otherwise depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Literal
 Stage = Literal["search", "imitate", "controller", "reinforce"]
 
 FULL_EFFORT = 1.0
-FINE_TUNING_EFFORT = 0.05
+FINE_TUNING_EFFORT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class RecipeOptions:
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None
-    """Scales the number of episodes; 1 is about 100,000 (default: 1, or 0.05 with --policy)."""
+    """Scales the number of episodes; 1 is about 100,000 (default: 1, or 0.1 with --policy)."""
     stages: tuple[Stage, ...] = ("search", "imitate", "controller", "reinforce")
     """The stages to run. `--stages search` only finds the best fixed pipeline."""
     rounds: int | None = None

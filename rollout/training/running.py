@@ -4,16 +4,15 @@ import copy
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
+from ...agents.learning import one_torch_thread
 from ...agents.policy import POLICY_FILE, Policy, extended, load_policy, pack, save_policy, untrained_designer
 from ...agents.storage import write_atomically
 from ...agents.vocabulary import operator_token, presets
@@ -48,7 +47,7 @@ def train(options: RecipeOptions) -> Policy:
     settings = _settings(options, sizes, start)
     with (
         training_folder(options.out, settings) as folder,
-        _one_torch_thread(),
+        one_torch_thread(),
         workers_pool(options.workers, options.address) as pool,
         Board(folder / "tensorboard") as board,
     ):
@@ -153,14 +152,3 @@ def _settings(options: RecipeOptions, sizes: Sizes, start: Policy) -> dict[str, 
         "sizes": asdict(sizes),
         "starting weights and presets": _digest(weights.encode(), repr([*map(str, presets())]).encode()),
     }
-
-
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """The order of a sum, and so the weights, would otherwise depend on the number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

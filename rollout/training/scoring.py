@@ -63,7 +63,11 @@ def fitness(case: Case, pipeline: Pipeline, trace: Trace) -> float:
 
 def _trace(trial: Trial) -> Trace:
     case = trial.case
-    return run_episode(case.problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
+    try:
+        return run_episode(case.problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
+    except Exception as error:  # Training stops: a failure must not pass as a poor score.
+        error.add_note(f"on {case.problem.name!r} with budget {case.budget} and seed {case.seed}: {trial.pipeline}")
+        raise
 
 
 def _fitness(trial: Trial) -> float:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from optloom.agents.construction import group_advantages, sampler
 from optloom.agents.designing import design, network_inputs, write_pipelines
-from optloom.agents.learning import Learner
+from optloom.agents.learning import Learner, one_torch_thread
 from optloom.agents.network import HEADS, LAYERS, TOKEN_WEIGHTS, WIDTH, Transformer
 from optloom.agents.policy import Policy, extended, load_policy, untrained_designer
 from optloom.agents.vocabulary import presets
@@ -35,10 +35,8 @@ def samples(designer, rows=300):
 
 @pytest.fixture(autouse=True)
 def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+    with one_torch_thread():
+        yield
 
 
 @pytest.fixture
