@@ -4,17 +4,19 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from ..problems.arrays import Floats
+from ..problems.arrays import Floats, Ints
 from ..problems.measures import SOLVED_ERROR, TARGET_ERRORS
 from .board import Board
 from .records import read_trace
-from .results import Results, marks_for
+from .results import Results
 from .summary import pipelines_text, printable, table
 
 _POINTS = 500
+_MARKS = 200
 _EPISODES = 4000
 _PROBLEM_CHARTS = 24
 _DIM_CHARTS = 12
@@ -50,16 +52,21 @@ class Progress:
                     self._board.scalar(f"1_progress/mean_{name}", mean, self.finished)
 
 
+def _marks(budget: int) -> Ints:
+    """Evenly spaced, as TensorBoard's axis, smoothing and scaling assume."""
+    return np.unique(np.linspace(1, budget, _MARKS).round().astype(np.int64))
+
+
 def _log_error(costs: Floats, optimum: float) -> Floats:
     return np.asarray(np.log10(np.maximum(costs - optimum, SOLVED_ERROR)))
 
 
 def _curve(board: Board, tag: str, marks: Iterable[int], values: Floats) -> None:
-    for mark, value in dict(zip(marks, values, strict=True)).items():
+    for mark, value in zip(marks, values, strict=True):
         board.scalar(tag, value, mark)
 
 
-def _spread_out(results: Results, columns: str) -> list[tuple]:  # type: ignore[type-arg]
+def _spread_out(results: Results, columns: str) -> list[Any]:
     """At most about `_EPISODES` finished episodes. The multiplier scatters them over any pattern in the suite."""
     stride = math.ceil(results.shape[0] * results.shape[1] / _EPISODES)
     query = f"""SELECT {columns} FROM episodes JOIN problems USING (problem)
@@ -68,18 +75,18 @@ def _spread_out(results: Results, columns: str) -> list[tuple]:  # type: ignore[
 
 
 def _convergence(board: Board, results: Results) -> None:
-    """By dimension, over the problems whose optimum is known. An episode that has ended keeps its last value."""
+    """The share of targets reached and the median error, by dimension. An episode keeps its last value."""
     query = "SELECT dim, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY dim ORDER BY count(*) DESC, dim"
-    marks = {dim: marks_for(budget) for dim, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
+    marks = {dim: _marks(budget) for dim, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
     errors = defaultdict(list)
     for dim, optimum, *trace in _spread_out(results, "dim, optimum, trace_evaluations, trace_costs"):
         if dim in marks and optimum is not None:
             errors[dim].append(read_trace(*trace).best_at(marks[dim]) - optimum)
     for dim, curves in errors.items():
-        reached = (np.array(curves)[..., None] <= TARGET_ERRORS).mean(axis=(0, 2))
-        _curve(board, f"2_convergence/dim_{dim}/targets_reached", marks[dim], reached)
+        reached = np.searchsorted(-TARGET_ERRORS, -np.array(curves), side="right").mean(axis=0) / len(TARGET_ERRORS)
+        _curve(board, f"2_convergence/D{dim}_reached", marks[dim], reached)
         median = np.median(_log_error(np.array(curves), 0), axis=0)
-        _curve(board, f"2_convergence/dim_{dim}/median_log10_error", marks[dim], median)
+        _curve(board, f"2_convergence/D{dim}_log10_error", marks[dim], median)
 
 
 def _problems(board: Board, results: Results) -> None:
@@ -91,7 +98,7 @@ def _problems(board: Board, results: Results) -> None:
                 board.scalar(f"3_by_problem_number/mean_{name}", mean, problem)
     query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
     for problem, name, budget, optimum in list(results.rows(query, _PROBLEM_CHARTS)):
-        marks = marks_for(budget)
+        marks = _marks(budget)
         query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND status = 'ok' LIMIT 100"
         if curves := [read_trace(*trace).best_at(marks) for trace in results.rows(query, problem)]:
             median = np.median(curves, axis=0)
@@ -104,7 +111,7 @@ def _distributions(board: Board, results: Results) -> None:
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
     measures = {"reward": reward, "score": score, "log10_error": _log_error(error, 0)}
     for name, values in (measures | {"evaluations": evaluations, "seconds": seconds}).items():
-        board.histogram(f"episodes/{name}", values)
+        board.histogram(f"5_episodes/{name}", values)
 
 
 def _operator_use(counts: dict[str, int]) -> str:

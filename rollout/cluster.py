@@ -18,7 +18,7 @@ ATTEMPTS = 4
 
 
 class Pool:
-    """Runs functions in this process. `RayPool` overrides the methods down to `cancel`."""
+    """Runs functions in this process. `RayPool` overrides the methods down to `abandon`."""
 
     @property
     def size(self) -> int:
@@ -54,8 +54,8 @@ class Pool:
         """What the call returned. Raises what it raised, or `TaskLost` if its process died."""
         return ticket()
 
-    def cancel(self, tickets: Iterable[Any]) -> None:
-        pass
+    def abandon(self, tickets: Iterable[Any]) -> None:
+        """Their results are not wanted. Calls that still run when the pool closes are ended."""
 
     def as_completed(
         self,
@@ -89,7 +89,7 @@ class Pool:
                     else:
                         yield index, value
         finally:
-            self.cancel(flying)
+            self.abandon(flying)
 
     def map(
         self,
@@ -151,5 +151,5 @@ def workers_pool(
         from .ray_pool import RayPool
 
         local_workers = workers or max(int(available_cpus() / cpus_per_worker), 1)
-        with connection(address, math.ceil(local_workers * cpus_per_worker)) as private:
-            yield RayPool(local_workers if private else workers, private, cpus_per_worker)
+        with connection(address, math.ceil(local_workers * cpus_per_worker)) as link:
+            yield RayPool(link, local_workers if link.private else workers, cpus_per_worker)

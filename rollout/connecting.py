@@ -9,8 +9,8 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -28,6 +28,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR}
 _LONGEST_TEMPORARY_PATH = 22
 _CONNECT_SECONDS = 5
 _STARTS = 3
+_LAST_SECONDS = 1
 
 
 @dataclass
@@ -129,29 +130,61 @@ def _connect(address: str) -> None:
         raise InputError(f"cannot use the Ray cluster at {address}: {cause}") from None
 
 
+@dataclass
+class Link:
+    """One pool's use of Ray."""
+
+    private: bool
+    abandoned: list[Any] = field(default_factory=list)
+
+    def stragglers(self) -> list[Any]:
+        """The abandoned tasks that do not end within a moment."""
+        if not self.abandoned or not ray.is_initialized():
+            return []
+        return list(ray.wait(self.abandoned, num_returns=len(self.abandoned), timeout=_LAST_SECONDS)[1])
+
+
+# `ray.cancel` can abort the driver if the task ends at the same moment. So where Ray or the job is ours to end, that
+# is how stragglers are stopped.
 @contextmanager
-def connection(address: str | None, cpus: int) -> Iterator[bool]:
-    """Make Ray available, with at least `cpus` CPUs if it is a private one. Yields whether it is."""
-    if ray.is_initialized() and not _private_is_running():
-        current = ray.get_runtime_context().gcs_address
-        if address not in (None, "auto", current):
-            raise InputError(f"this process already uses the Ray cluster at {current}, so it cannot join {address}")
-        yield False
-    elif address is not None:
-        _connect(address)
-        try:
-            yield False
-        finally:
-            ray.shutdown()
-    else:
-        if _private and not (_private_is_running() and (_private.cpus >= cpus or _private.users)):
+def _callers_ray(address: str | None) -> Iterator[Link]:
+    current = ray.get_runtime_context().gcs_address
+    if address not in (None, "auto", current):
+        raise InputError(f"this process already uses the Ray cluster at {current}, so it cannot join {address}")
+    link = Link(private=False)
+    try:
+        yield link
+    finally:
+        for task in link.stragglers():
+            ray.cancel(task, force=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Link]:
+    _connect(address)
+    try:
+        yield Link(private=False)
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private_ray(cpus: int) -> Iterator[Link]:
+    if _private and not (_private_is_running() and (_private.cpus >= cpus or _private.users)):
+        stop_private()
+    running, link = _private or _start_private(cpus), Link(private=True)
+    running.users += 1
+    try:
+        yield link
+    finally:
+        running.users -= 1
+        # Linux kills Ray's processes when the thread that started them ends.
+        if not running.users and (threading.current_thread() is not threading.main_thread() or link.stragglers()):
             stop_private()
-        private = _private or _start_private(cpus)
-        private.users += 1
-        try:
-            yield True
-        finally:
-            private.users -= 1
-            # Linux kills Ray's processes when the thread that started them ends.
-            if not private.users and threading.current_thread() is not threading.main_thread():
-                stop_private()
+
+
+def connection(address: str | None, cpus: int) -> AbstractContextManager[Link]:
+    """Make Ray available, with at least `cpus` CPUs if it is a private one."""
+    if ray.is_initialized() and not _private_is_running():
+        return _callers_ray(address)
+    return _private_ray(cpus) if address is None else _cluster(address)

@@ -58,7 +58,7 @@ def file_digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
     """Of the given files and the modules beside them that they import, by file name, so that a folder may move."""
     files = {Path(path).expanduser().resolve() for path in paths}
     folders = {file.parent for file in files}
-    for module in imported_files():
+    for module in imported_files() if files else ():
         file = Path(str(module.__file__))
         if file.stem == module.__name__ and file.parent in folders:
             files.add(file)

@@ -17,6 +17,7 @@ from ray import cloudpickle, exceptions
 from ..problems.errors import InputError
 from ..problems.files import imported_files
 from .cluster import Pool
+from .connecting import Link
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 
 # Ray would retry a task that exhausts memory without limit; callers bound the retries themselves.
@@ -82,17 +83,17 @@ def _setup(private: bool) -> Setup:
 
 
 class RayPool(Pool):
-    def __init__(self, workers: int | None, private: bool, cpus_per_worker: float) -> None:
+    def __init__(self, link: Link, workers: int | None, cpus_per_worker: float) -> None:
         self._workers = workers
-        self._private = private
+        self._link = link
         self._cpus_per_worker = cpus_per_worker
-        self._setup = _setup(private)
+        self._setup = _setup(link.private)
         self._resources: dict[str, float] = ray.cluster_resources()
         self._counted = time.monotonic()
 
     @property
     def _capacity(self) -> int:
-        if not self._private and time.monotonic() - self._counted > _CENSUS_SECONDS:
+        if not self._link.private and time.monotonic() - self._counted > _CENSUS_SECONDS:
             _require_ray()
             self._resources, self._counted = ray.cluster_resources(), time.monotonic()
         return max(int(self._resources.get("CPU", 0) / self._cpus_per_worker), 1)
@@ -106,7 +107,7 @@ class RayPool(Pool):
         # Queued calls keep workers busy and make an autoscaler grow, but spare CPUs would run them too early.
         if self._workers is None or self._workers >= 2 * self._capacity:
             return 2 * self._capacity
-        return 2 * self._workers if self._private and self._workers >= self._capacity else self._workers
+        return 2 * self._workers if self._link.private and self._workers >= self._capacity else self._workers
 
     def share(self, value: Any) -> Any:
         _require_ray()
@@ -123,10 +124,11 @@ class RayPool(Pool):
     ) -> Any:
         _require_ray()
         for kind, wanted in (("CPU", num_cpus), ("GPU", num_gpus)):
-            if self._private and wanted > (present := self._resources.get(kind, 0)):
+            if self._link.private and wanted > (present := self._resources.get(kind, 0)):
                 raise InputError(f"each call needs {wanted:g} {kind}s, but the workers have {present:g}")
         task = _TASKS[apart].options(name=getattr(function, "__name__", None), num_cpus=num_cpus, num_gpus=num_gpus)
-        references, plain = [], list(arguments)
+        references: list[Any] = []
+        plain = list(arguments)
         for index, argument in enumerate(plain):
             if isinstance(argument, _Shared):
                 plain[index] = SharedArgument(len(references))
@@ -152,7 +154,5 @@ class RayPool(Pool):
         except _DEATHS as error:
             raise TaskLost(f"its worker or node died ({type(error).__name__})") from None
 
-    def cancel(self, tickets: Iterable[Any]) -> None:
-        if ray.is_initialized():
-            for ticket in tickets:
-                ray.cancel(ticket, force=True)
+    def abandon(self, tickets: Iterable[Any]) -> None:
+        self._link.abandoned.extend(tickets)

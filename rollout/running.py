@@ -1,6 +1,7 @@
 """`run`: problems x repeats, from checked input to a run folder."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -26,6 +27,8 @@ from .results import Results
 from .scheduling import Scheduler
 from .store import BOARD_FOLDER, Store, open_store, writing
 from .tasks import FEATURE_NAMES, Job
+
+_LOG_SECONDS = 10  # between updates of a bar that goes to a file
 
 
 def run(
@@ -164,7 +167,8 @@ def _store_all(
 ) -> None:
     failed = 0
     hidden = None if progress is None else not progress
-    with tqdm(total=total, initial=means.finished, unit="episode", disable=hidden, miniters=0, smoothing=0) as bar:
+    pace: dict[str, Any] = {"miniters": 0, "smoothing": 0, "mininterval": 0.1 if sys.stderr.isatty() else _LOG_SECONDS}
+    with tqdm(total=total, initial=means.finished, unit="episode", disable=hidden, **pace) as bar:
         for records in batches:
             finished = [record for record in records if record.status == OK]
             failed += len(records) - len(finished)

@@ -72,7 +72,7 @@ class Scheduler:
                 self._fill_window()
                 yield records
         finally:
-            self._pool.cancel(self._flying)
+            self._pool.abandon(self._flying)
 
     def _fill_window(self) -> None:
         seconds = max(_CHUNK_SECONDS, self._pool.size / _TASKS_PER_SECOND)

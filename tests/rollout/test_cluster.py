@@ -1,6 +1,7 @@
 import os
 import socket
 import sys
+import time
 from ipaddress import ip_address
 
 import numpy as np
@@ -40,6 +41,21 @@ def test_only_a_window_of_calls_is_in_flight():
         for finished, _ in enumerate(pool.as_completed(abs, (taken.append(i) or (i,) for i in range(50)))):
             assert len(taken) <= finished + pool.window
     assert len(taken) == 50
+
+
+def test_abandoned_calls_end_with_the_pool(tmp_path):
+    def work(hangs):
+        if hangs:
+            (tmp_path / str(os.getpid())).touch()
+        while hangs or not any(tmp_path.iterdir()):
+            time.sleep(0.1)
+        raise ArithmeticError
+
+    with pytest.raises(ArithmeticError), workers_pool(2) as pool:
+        pool.map(work, [(True,), (False,)])
+    [marker] = tmp_path.iterdir()
+    hung = [process for process in psutil.process_iter() if process.pid == int(marker.name)]
+    assert not psutil.wait_procs(hung, timeout=60)[1]
 
 
 def test_workers_have_one_thread_no_torch_and_stay_warm():

@@ -76,7 +76,7 @@ def test_a_run_survives_kills_and_ctrl_c(tmp_path, processes, undisturbed, asser
     assert (status, errors) == (2, "optloom: another run is writing to run\n")
     os.killpg(driver.pid, signal.SIGINT)
     status, _, errors = processes.finish(driver)
-    assert status == 130
+    assert status == 130, errors
     assert "Traceback" not in errors
     assert errors.splitlines()[-1] == "optloom: interrupted; the same command with --out run resumes"
     processes.assert_none_left()
@@ -174,6 +174,11 @@ assert there.ok.all(), there.causes
 np.testing.assert_array_equal(here.curves, there.curves)
 
 import ray._private.utils
+ray.init(address=sys.argv[1])
+assert optloom.run(problem, **options).ok.all() and ray.is_initialized()
+assert ray.get_runtime_context().gcs_address == sys.argv[1]
+ray.shutdown()
+
 ray._private.utils.compute_version_info = lambda: ("1.0.0", "3.0.0")
 optloom.run(problem, address=sys.argv[1], **options)
 """
