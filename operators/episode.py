@@ -24,6 +24,7 @@ from .outcome import Outcome
 from .pipeline import DEFAULT_SAMPLE, Pipeline
 from .program import Program
 from .sample import Sample, sample_points
+from .schedule import unsteered_claims
 from .state import INFEASIBLE
 from .steering import forward
 from .structs import INDICES, MATRIX, VECTOR, entry_address
@@ -137,6 +138,18 @@ class Episode:
         self._engine.hidden, self._engine.heads = weight_arrays(weights, self._program.plan.heads)
         forward(self._engine)
         return self._actions.clip(-1, 1)
+
+    def survey(self) -> tuple[Floats, Floats]:
+        """Under a controller, the latest observations, and each island's claim on the budget before steering."""
+        claims = np.zeros(MAX_ISLANDS)
+        if self._program:
+            unsteered_claims(self._engine, claims)
+        return self._observations() if self._program else np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), claims
+
+    @property
+    def asking_island(self) -> int:
+        """The first island among those that ask; -1 for the first sample."""
+        return int(self._program.lanes["waiting"].argmax()) if self._program else -1
 
     @property
     def controls(self) -> list[list[str]]:
@@ -259,9 +272,11 @@ class Episode:
                 if isinstance(error.__cause__, KeyboardInterrupt):  # Numba wraps one that arrives as it returns.
                     raise error.__cause__ from None
                 declared = program.current_operator(registers[tables.CURRENT])
-                if declared.builtin:
+                if declared.builtin or not declared.compiled or registers[tables.CURRENT] < 0:
                     raise
-                raise fault(declared, f"raised {type(error).__name__}: {error}") from error
+                # Compiled code knows no lines; run as Python, the operator fails again with one.
+                program.run_python_operator(registers[tables.CURRENT])
+                raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error
             status = registers.item(tables.STATUS)
             if status == tables.NEEDS_VALUES and problem:
                 self._points = points

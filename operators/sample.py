@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..problems.arrays import Floats
-from ..problems.errors import InputError
 from ..problems.problem import Problem
 from ..problems.space import Space
+from .binding import fault
 from .ledger import ordering_keys
 from .pipeline import DEFAULT_SAMPLE, Step
 from .seeds import stream
@@ -41,9 +41,12 @@ def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAM
     count = min(-(-max(wanted, 1) // batch) * batch, budget) if dim else 1
     x = np.full((count, dim), 0.5)
     if count > 1:
-        drawn = np.asarray(step.operator.function(stream(seed, 0), count - 1, dim), dtype=float)
+        try:
+            drawn = np.asarray(step.operator.function(stream(seed, 0), count - 1, dim), dtype=float)
+        except Exception as error:
+            raise fault(step.operator, f"raised {type(error).__name__}: {error}", error) from error
         if drawn.shape != (count - 1, dim) or not np.isfinite(drawn).all():
-            raise InputError(f"operator {step.name!r} must return finite points of shape {(count - 1, dim)}")
+            raise fault(step.operator, f"must return finite points of shape {(count - 1, dim)}")
         x[1:] = drawn.clip(0, 1)
     return x if space.combinations is None else distinct_points(space, x)
 

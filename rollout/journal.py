@@ -93,9 +93,9 @@ class Journal:
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
                 if self._preamble and not _OPENING.startswith(line[: len(_OPENING)]):
                     raise InputError(f"{self.path} is not a journal of optloom; choose another path") from None
-                if line.endswith(b"\n") or self._file.read(1):
+                if line.endswith(b"\n") or b"}" in line or self._file.read(1):
                     raise InputError(f"the journal {self.path}, line {number}: damaged; mend or delete it") from None
-                self._file.truncate(self._file.tell() - len(line))  # A write was cut short.
+                self._file.truncate(self._file.tell() - len(line))  # A write was cut short, before its closing brace.
                 return
             if not line.endswith(b"\n"):
                 self._file.write(b"\n")

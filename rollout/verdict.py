@@ -70,15 +70,16 @@ def as_result(outcome: Outcome, stop: Status, target: float | None) -> "Optimize
         flaw = f"The target {target:g} was not reached."
     elif target is not None and stop not in (Status.ERROR, Status.RUNNING):
         stop = Status.TARGET
-    return OptimizeResult(
-        x=outcome.x,
-        fun=outcome.cost,
-        success=not flaw and stop <= Status.EXHAUSTED,
-        status=int(stop),
-        message=f"{_REASONS[stop]} {flaw}".strip(),
-        nfev=outcome.evaluations,
-        nit=outcome.generations,
-        violation=outcome.violation,
-        pipeline=outcome.pipeline and str(outcome.pipeline),
-        curve=np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
-    )
+    fields = {
+        "x": outcome.x,
+        "fun": outcome.cost,
+        "success": not flaw and stop <= Status.EXHAUSTED,
+        "status": int(stop),
+        "message": f"{_REASONS[stop]} {flaw}".strip(),
+        "nfev": outcome.evaluations,
+        "nit": outcome.generations,
+        "violation": outcome.violation,
+        "pipeline": outcome.pipeline and str(outcome.pipeline),
+        "curve": np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
+    }
+    return OptimizeResult(fields)

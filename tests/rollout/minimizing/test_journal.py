@@ -114,6 +114,7 @@ def test_two_runs_cannot_share_it(path, rugged):
         (lambda text: text.replace('"version": 1', '"version": 2'), {}, "version 2"),
         (lambda text: text.replace('"n": 3,', '"n": 3'), {}, "line 5: damaged"),
         (lambda text: text.replace("[0.5, 0.5, 0.5]", "[0.5, 0.5, 50]"), {}, "line 3: x has 50.0"),
+        (lambda text: text.replace("\n", " "), {}, "line 1: damaged"),
         (lambda text: "my thesis", {}, "not a journal"),
         (lambda text: '{"format": "other"}\n', {}, "not a journal"),
         (lambda text: "[1, 2]\n", {}, "not a journal"),
