@@ -10,6 +10,7 @@ from ..problems.errors import InputError
 from .grammar import LEADING_ROLES, MENU_ROLES
 from .registry import all_operators
 from .steering import HIDDEN_UNITS as HIDDEN_UNITS
+from .steering import LOG_WEIGHT_RANGE as LOG_WEIGHT_RANGE
 from .steering import OBSERVATIONS as OBSERVATIONS
 
 MAX_CONTROLS = 32

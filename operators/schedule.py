@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..problems.compiling import bare_kernel
+from ..problems.arrays import Floats
+from ..problems.compiling import bare_kernel, kernel
 from .state import INFEASIBLE, ISLAND, Island
 from .structs import borrow
 from .tables import Engine, Table
@@ -49,6 +50,14 @@ def _weight(lane: Table, dim: int) -> float:
 @bare_kernel
 def _is_open(lane: Table, evaluations: int) -> bool:
     return bool(not lane.asleep and evaluations >= lane.opens_at)
+
+
+@kernel
+def unsteered_claims(engine: Engine, claims: Floats) -> None:
+    """Write each lane's weight without the controller's priority; 0 while it is closed."""
+    for index in range(len(engine.lanes)):
+        lane = engine.lanes[index]
+        claims[index] = _is_open(lane, engine.shared.evaluations) * _weight(lane, engine.shared.dim) / lane.priority
 
 
 @bare_kernel

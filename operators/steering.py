@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..problems.arrays import Floats
-from ..problems.compiling import bare_kernel
+from ..problems.compiling import bare_kernel, fast_kernel
 from .schedule import progress
 from .state import INFEASIBLE, ISLAND, Island
 from .structs import borrow
@@ -39,12 +39,12 @@ OBSERVATIONS = (
     "distance_correlation_own",
     "distance_correlation_best",
 )
-HIDDEN_UNITS = 6
+HIDDEN_UNITS = 14
 _SEEN = len(OBSERVATIONS)
 _OF_ISLAND, _OF_POPULATION = OBSERVATIONS.index("progress"), OBSERVATIONS.index("mean_cost_gap")
 _MEMBERS_SEEN = 8
 # An action of 1 multiplies a priority or a preference by exp(this), and moves a knob by half its range.
-_LOG_WEIGHT_RANGE = 5.0
+LOG_WEIGHT_RANGE = 5.0
 
 
 @bare_kernel
@@ -135,7 +135,7 @@ def observe_population(engine: Engine, island: Island) -> None:
     row[_OF_POPULATION + 5] = _correlation(count, f, ff, far, far2, f_far)
 
 
-@bare_kernel
+@fast_kernel
 def forward(engine: Engine) -> None:
     """A row of `inputs` is the observations, a constant 1, then the hidden units; each head is linear in it."""
     inputs, hidden, heads, controls = engine.inputs, engine.hidden, engine.heads, engine.controls
@@ -160,9 +160,9 @@ def apply_actions(engine: Engine) -> None:
         control = controls[index]
         action = min(max(actions[control.lane, control.column], -1.0), 1.0)
         if control.kind == PRIORITY:
-            engine.lanes[control.target].priority = math.exp(_LOG_WEIGHT_RANGE * action)
+            engine.lanes[control.target].priority = math.exp(LOG_WEIGHT_RANGE * action)
         elif control.kind == PREFERENCE:
-            engine.slots[control.target].preference = math.exp(_LOG_WEIGHT_RANGE * action)
+            engine.slots[control.target].preference = math.exp(LOG_WEIGHT_RANGE * action)
         else:
             if control.log:
                 value = control.base * (control.high / control.low) ** (action / 2)
