@@ -14,5 +14,5 @@ def to_centre(island, knobs):
     x, count = island.x, len(island.x)
     best = np.argsort(island.cost, kind="mergesort")[: max(int(knobs.elite * count), 1)]
     centre = x[best].sum(axis=0) / len(best)
-    difference = x[island.rng.permutation(count)] - x[island.rng.permutation(count)]
+    difference = x[island.rng.integers(0, count, count)] - x[island.rng.integers(0, count, count)]
     island.trial = x + knobs.scale * (centre - x + difference)

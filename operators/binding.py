@@ -39,8 +39,8 @@ def fault(declared: Operator, cause: str, error: BaseException | None = None) ->
     """Names the deepest line of the operator's own file that the error passed, or else its declaration."""
     code = inspect.unwrap(declared.function).__code__
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
-    if isinstance(error, NumbaError) and error.loc:
-        places.append((error.loc.filename, error.loc.line))
+    if isinstance(error, NumbaError) and (place := getattr(error, "loc", None)):
+        places.append((place.filename, place.line))
     # Numba shortens file names.
     lines = [line for file, line in places if Path(file).resolve() == Path(code.co_filename).resolve()]
     line = lines[-1] if lines else code.co_firstlineno

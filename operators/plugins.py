@@ -27,8 +27,8 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> list[Operator]:
     """Declare the operators of installed packages and of these files. Returns those of the files."""
     load_entry_points()
     found: dict[str, Operator] = {}
-    for path in map(os.fspath, paths):
-        module = import_file(path)
+    for path in paths:
+        module = import_file(os.fspath(path))
         named = [value for value in vars(module).values() if isinstance(value, Operator) and not value.builtin]
         made = [declared for declared in plugin_operators() if declared.function.__globals__ is vars(module)]
         if not named and not made:

@@ -1,6 +1,7 @@
 """Give each member of a differential evolution a scale and a crossover rate, learned from the last trials."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from ..registry import operator
 from ..state import Island, Knobs, Memory
 from .members import RUN_MEMORY, is_new_run, run_progress, success_share
 
-_SHIFTS = {"scale_shift": Knob(-0.3, 0.3, 0, designed=False), "rate_shift": Knob(-0.5, 0.5, 0, designed=False)}
+_SHIFTS: dict[str, Any] = {
+    "scale_shift": Knob(-0.3, 0.3, 0, designed=False),
+    "rate_shift": Knob(-0.5, 0.5, 0, designed=False),
+}
 
 
 @bare_kernel

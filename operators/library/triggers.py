@@ -1,6 +1,7 @@
 """Restarts that judge for themselves when a population is spent. No test depends on the scale of the costs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .starts import MIN_POPULATION
 _EITHER, _POINTS, _COSTS, _BOTH = range(4)
 _OPTIMA_KEPT = 16
 _FACTOR = Knob(0.5, 4, 1, log=True, values=(1.5, 2))
-_COLLAPSE_KNOBS = {
+_COLLAPSE_KNOBS: dict[str, Any] = {
     "of": Knob.choice("either", "points", "costs", "both", designed=False),
     "width": Knob(1e-15, 0.5, 1e-12, log=True, steered=False, values=(1e-8, 1e-5)),
     "spread": Knob(1e-16, 0.1, 1e-13, log=True, steered=False, designed=False),
