@@ -55,7 +55,8 @@ def plan(pipeline: Pipeline) -> Plan:
 @lru_cache(maxsize=512)
 def _plan(pipeline: Pipeline, _: tuple[Operator, ...]) -> Plan:
     bindings: list[Binding] = []
-    slots, controls, heads = [], [], []
+    slots: list[tuple[float, ...]] = []
+    controls, heads = [], []
     lanes, knobs = np.zeros(len(pipeline.islands), LANE), bytearray()
     for index, chain in enumerate(pipeline.islands):
         first = len(slots)
@@ -99,6 +100,14 @@ def _knob_controls(step: Step, offset: int) -> list[tuple[list[str], tuple[int, 
     ]
 
 
+def _first_cost(chain: tuple[Step, ...], dim: int) -> int:
+    """A guess at the evaluations of an island's first generation, which it has to earn like any other."""
+    if chain[1].role in POINT_ROLES:
+        return dim + 4
+    start = chain[0].settings()
+    return 2 * (int(max(float(start.get("size", 0)), float(start.get("per_dim", 0)) * dim)) or 20 + 4 * dim)
+
+
 class Program:
     """One episode's tables. It owns every struct whose address they hold."""
 
@@ -107,6 +116,7 @@ class Program:
         self.slots, self.lanes, self.knobs = self.plan.slots.copy(), self.plan.lanes.copy(), self.plan.knobs.copy()
         self.slots["knobs"] += self.knobs.ctypes.data
         self.lanes["opens_at"] *= dim
+        self.lanes["last_cost"] = [_first_cost(chain, dim) for chain in pipeline.islands]
         self.memories, self.slots["memory"] = zip(*(bound.new_memory() for bound in self.plan.bindings), strict=True)
         islands = [
             new_island(shared, stream(seed, 1 + index), index, chain[1].role not in POINT_ROLES)

@@ -4,7 +4,7 @@ Points lie in the unit cube. A `cost` here is the engine's ordering key, so oper
 feasible costs come first, then infeasible points by their violation, then failures as infinity.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import typeof
@@ -17,7 +17,10 @@ GO_ON, EVALUATE, CONVERGED = 0, 1, 2
 INFEASIBLE = 1e100
 
 # Structs have no static type; these names say which one is meant.
-Island = Shared = Knobs = Memory = Any
+Island: TypeAlias = Any
+Shared: TypeAlias = Any
+Knobs: TypeAlias = Any
+Memory: TypeAlias = Any
 
 SHARED = layout(
     dim=COUNT,

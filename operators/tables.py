@@ -1,6 +1,6 @@
 """The engine's own state: a pipeline laid out as tables, which Python builds and the compiled loop reads."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import from_dtype
@@ -8,7 +8,8 @@ from numba import from_dtype
 from .state import SHARED
 from .structs import COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, layout
 
-Engine = Table = Any
+Engine: TypeAlias = Any
+Table: TypeAlias = Any
 
 
 def _record(counts: str, reals: str = "") -> np.dtype[np.void]:

@@ -5,6 +5,7 @@ at the nearest point inside and loses ranks by its distance, so the distribution
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ MAX_FULL_DIM = 150
 _LONGEST_STEP = 0.6
 _ORTHOGONAL, _MIRRORED, _PLAIN = range(3)
 
-_KNOBS = {
+_KNOBS: dict[str, Any] = {
     "sampling": Knob.choice("orthogonal", "mirrored", "plain", designed=False),
     "active": Knob.choice("yes", "no", designed=False),
     "learning": Knob(0.25, 4, 1, log=True, values=(1.5, 2)),

@@ -1,5 +1,7 @@
 """How an island begins a run."""
 
+from typing import Any
+
 import numpy as np
 
 from ...problems.arrays import Floats
@@ -13,7 +15,7 @@ MIN_POPULATION = 4
 _MAX_COORDINATES = 4_000_000  # Of one population: 32 MB.
 
 # The engine reads `share` and `wait` from every operator of this role.
-START_KNOBS = {
+START_KNOBS: dict[str, Any] = {
     "size": Knob(0, 10_000, 0, integer=True, steered=False, values=(12, 24, 50, 100)),
     "per_dim": Knob(0, 100, 0, steered=False, designed=False),
     "share": Knob(0.001, 1000, 1, log=True, steered=False, values=(0.1, 0.3, 3, 10)),
