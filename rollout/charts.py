@@ -103,7 +103,7 @@ def _problems(board: Board, results: Results) -> None:
         if curves := [read_trace(*trace).best_at(marks) for trace in results.rows(query, problem)]:
             median = np.median(curves, axis=0)
             kind, values = ("cost", median) if optimum is None else ("log10_error", _log_error(median, optimum))
-            _curve(board, f"4_median_{kind}/{problem:02}_{printable(name, 60)}", marks, values)
+            _curve(board, f"4_median_{kind}/{printable(name, 60)} (number {problem})", marks, values)
 
 
 def _distributions(board: Board, results: Results) -> None:

@@ -37,6 +37,7 @@ def _one_line(panel: str) -> str:
     """The text inside the box that tyro draws around an error."""
     lines = [line.strip("│ ") for line in re.sub(r"\x1b\[[\d;]*m", "", panel).splitlines() if line.startswith("│")]
     text = " ".join(" ".join(line for line in lines if line.strip("─ ")).split()) or " ".join(panel.split())
+    text = re.sub(r" Perhaps you meant: (\S+).*", r"; did you mean \1?", text)
     return re.split(r" ?(?:For full helptext|Argument helptext)", text)[0].rstrip(".")
 
 

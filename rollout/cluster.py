@@ -18,7 +18,7 @@ ATTEMPTS = 4
 
 
 class Pool:
-    """Runs functions in this process. `RayPool` overrides the methods down to `abandon`."""
+    """Runs functions in this process. `RayPool` overrides the methods down to `result`."""
 
     @property
     def size(self) -> int:
@@ -54,9 +54,6 @@ class Pool:
         """What the call returned. Raises what it raised, or `TaskLost` if its process died."""
         return ticket()
 
-    def abandon(self, tickets: Iterable[Any]) -> None:
-        """Their results are not wanted. Calls that still run when the pool closes are ended."""
-
     def as_completed(
         self,
         function: Callable[..., Value],
@@ -72,24 +69,21 @@ class Pool:
         def launch(index: int, arguments: Sequence[Any], attempt: int) -> None:
             flying[self.submit(function, arguments, num_cpus=num_cpus, num_gpus=num_gpus)] = index, arguments, attempt
 
-        try:
-            while True:
-                for index, arguments in islice(waiting, max(self.window - len(flying), 0)):
-                    launch(index, arguments, 1)
-                if not flying:
-                    return
-                for ticket in self.wait(list(flying), timeout=1):
-                    index, arguments, attempt = flying.pop(ticket)
-                    try:
-                        value = self.result(ticket)
-                    except TaskLost:
-                        if attempt == ATTEMPTS:
-                            raise
-                        launch(index, arguments, attempt + 1)
-                    else:
-                        yield index, value
-        finally:
-            self.abandon(flying)
+        while True:
+            for index, arguments in islice(waiting, max(self.window - len(flying), 0)):
+                launch(index, arguments, 1)
+            if not flying:
+                return
+            for ticket in self.wait(list(flying), timeout=1):
+                index, arguments, attempt = flying.pop(ticket)
+                try:
+                    value = self.result(ticket)
+                except TaskLost:
+                    if attempt == ATTEMPTS:
+                        raise
+                    launch(index, arguments, attempt + 1)
+                else:
+                    yield index, value
 
     def map(
         self,
@@ -140,6 +134,7 @@ def workers_pool(
 
     It uses the cluster at `address`, else a Ray that the caller has started, else a private Ray, which has
     `cpus_per_worker` CPUs for each worker and stays warm for the next pool. Define plug-ins before opening it.
+    Calls that still run when it closes are ended.
     """
     check_workers(workers, address)
     # Sums depend on how BLAS splits them, so the driver uses one thread as the workers do.

@@ -135,13 +135,13 @@ class Link:
     """One pool's use of Ray."""
 
     private: bool
-    abandoned: list[Any] = field(default_factory=list)
+    uncollected: set[Any] = field(default_factory=set)
 
     def stragglers(self) -> list[Any]:
-        """The abandoned tasks that do not end within a moment."""
-        if not self.abandoned or not ray.is_initialized():
+        """The uncollected tasks that do not end within a moment."""
+        if not self.uncollected or not ray.is_initialized():
             return []
-        return list(ray.wait(self.abandoned, num_returns=len(self.abandoned), timeout=_LAST_SECONDS)[1])
+        return list(ray.wait(list(self.uncollected), num_returns=len(self.uncollected), timeout=_LAST_SECONDS)[1])
 
 
 # `ray.cancel` can abort the driver if the task ends at the same moment. So where Ray or the job is ours to end, that

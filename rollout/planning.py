@@ -50,6 +50,8 @@ def read_problems(
     given: Problems, count: int | None, dims: Sequence[int] | None, seed: int
 ) -> tuple[Sequence[Problem], list[str]]:
     """The problems, and the names of the suites and files that they came from."""
+    if isinstance(dims, Sequence) and not dims:
+        raise InputError("dims needs at least one dimension")
     if isinstance(given, str | os.PathLike | Problem):
         given = [given]
     if not isinstance(given, Iterable):

@@ -4,7 +4,7 @@ import site
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -133,7 +133,9 @@ class RayPool(Pool):
             if isinstance(argument, _Shared):
                 plain[index] = SharedArgument(len(references))
                 references.append(argument.reference)
-        return task.remote(self._setup, max(int(num_cpus), 1), _pack((function, plain)), *references)
+        ticket = task.remote(self._setup, max(int(num_cpus), 1), _pack((function, plain)), *references)
+        self._link.uncollected.add(ticket)
+        return ticket
 
     def wait(self, tickets: list[Any], timeout: float | None = None) -> list[Any]:
         _require_ray()
@@ -142,6 +144,7 @@ class RayPool(Pool):
 
     def result(self, ticket: Any) -> Any:
         _require_ray()
+        self._link.uncollected.discard(ticket)
         try:
             return ray.get(ticket)
         except exceptions.RayTaskError as error:
@@ -153,6 +156,3 @@ class RayPool(Pool):
             raise TaskLost("Ray ended its process because the node ran out of memory", "memory") from None
         except _DEATHS as error:
             raise TaskLost(f"its worker or node died ({type(error).__name__})") from None
-
-    def abandon(self, tickets: Iterable[Any]) -> None:
-        self._link.abandoned.extend(tickets)

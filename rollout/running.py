@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -114,8 +114,7 @@ def run(
             with workers_pool(workers, address) as pool:
                 pending = store.pending(*results.shape)
                 scheduler = Scheduler(pool, job, designing, pending, total - means.finished)
-                with closing(scheduler.batches()) as batches:
-                    _store_all(batches, store, means, total, progress)
+                _store_all(scheduler.batches(), store, means, total, progress)
     return results
 
 

@@ -1,7 +1,7 @@
 """Moves episodes through `ray_ela`, the designer and `ray_all`, with a bounded window and no barrier between them."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -63,16 +63,13 @@ class Scheduler:
         self._retries: deque[_Chunk] = deque()
         self._flying: dict[Any, _Chunk] = {}
 
-    def batches(self) -> Generator[list[EpisodeRecord], None, None]:
+    def batches(self) -> Iterator[list[EpisodeRecord]]:
         """The records that have arrived, at least once a second while workers are busy; so a batch may be empty."""
-        try:
+        self._fill_window()
+        while self._flying:
+            records = self._collect(self._pool.wait(list(self._flying), timeout=1))
             self._fill_window()
-            while self._flying:
-                records = self._collect(self._pool.wait(list(self._flying), timeout=1))
-                self._fill_window()
-                yield records
-        finally:
-            self._pool.abandon(self._flying)
+            yield records
 
     def _fill_window(self) -> None:
         seconds = max(_CHUNK_SECONDS, self._pool.size / _TASKS_PER_SECOND)

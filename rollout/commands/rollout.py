@@ -31,7 +31,7 @@ class Options:
     """Chooses other instances of a suite's problems."""
     budget: Annotated[str | None, arg(metavar="N|ND")] = None
     """Evaluations per episode, as 5000 or 2000D; by default the problem's own, else 2000D."""
-    repeats: Annotated[int, arg(metavar="N")] = 3
+    repeats: Annotated[int, arg(metavar="N")] = 2
     """Episodes per problem."""
     seed: Annotated[int, arg(metavar="N")] = 0
     """Seeds the searches. The problems stay the same."""

@@ -17,6 +17,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         (["rollout", "--repeets", "2"], "--repeets"),
         (["rollout", "--repeats", "two"], "--repeats"),
         (["rollout", "--repeats"], "--repeats"),
+        (["rollout", "--dims"], "dims"),
         (["rollout", "--problems", "bbbob"], "did you mean bbob"),
         (["rollout", "--problems", "absent.py"], "absent.py"),
         (["rollout", "--problems", "broken.py"], "broken.py, line 2"),

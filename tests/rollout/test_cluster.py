@@ -10,7 +10,7 @@ import psutil
 import pytest
 from optloom.problems import InputError
 from optloom.rollout.cluster import ATTEMPTS, available_cpus, workers_pool
-from optloom.rollout.worker import TaskLost
+from optloom.rollout.worker import Setup, TaskLost, execute
 from threadpoolctl import threadpool_info
 
 
@@ -103,6 +103,11 @@ def test_what_cannot_run_on_workers_is_refused():
             pool.map(abs, [(1,)], num_cpus=1000)
         with socket.socket() as handle, pytest.raises(InputError, match="cannot be sent to the workers"):
             pool.map(lambda: handle, [()])
+
+
+def test_a_worker_with_another_version_refuses():
+    with pytest.raises(InputError, match=r"the driver has 0\.0\.0"):
+        execute(Setup("0.0.0", None, (), None), 1, b"")
 
 
 def test_a_wrong_address_is_one_line():

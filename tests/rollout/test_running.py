@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import optloom
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from optloom import Pipeline, Problem
 from optloom.agents.policy import load_policy, save_policy
 from optloom.operators.control import initial_weights
@@ -121,6 +122,18 @@ def test_failures_are_named_and_left_out_of_means(tmp_path):
     overall = next(line for line in results.summary().splitlines() if line.startswith("all"))
     assert overall.split()[1:4] == ["7", "6", f"{results.reward[0, 0]:.4f}"]
     assert [row["cause"] for row in read_csv(tmp_path)] == results.causes[:, 0].tolist()
+
+
+def test_compilation_does_not_count_against_the_timeout():
+    waits = [1.5]
+
+    def compiles_once(x):
+        while waits:
+            with global_compiler_lock:
+                time.sleep(waits.pop())
+        return bowl(x)
+
+    assert optloom.run(Problem(compiles_once, BOX), timeout=1, **QUICK | {"budget": 10}).ok.all()
 
 
 def test_no_feasible_point_is_a_result_that_says_so():
