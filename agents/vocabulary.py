@@ -10,7 +10,7 @@ from typing import Any
 from ..operators import grammar
 from ..operators.knobs import Knob
 from ..operators.pipeline import DEFAULT_SAMPLE, Pipeline, Step
-from ..operators.presets import PRESETS
+from ..operators.presets import MIXES, PRESETS
 from ..operators.registry import MENU, all_operators
 from ..problems.errors import InputError
 
@@ -54,7 +54,8 @@ def plain_steps(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def presets() -> list[Pipeline]:
-    return [Pipeline.parse(name) for name in PRESETS]
+    """Where training starts. `portfolio` is one of its results, so it stays out."""
+    return [Pipeline.parse(text) for text in (*MIXES, *PRESETS) if text != "portfolio"]
 
 
 def registry_tokens(examples: Iterable[Pipeline] = ()) -> list[str]:

@@ -26,3 +26,9 @@ PRESETS = {
     "nelder-mead": "lhs | start > nelder_mead > hop",
     "random": "uniform | start(size=50) > scatter > clip > generational",
 }
+
+# One island of each kind of search, side by side. Training starts from these and the presets above.
+_MODELS = "start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
+_AXES = "start(share=0.3, wait=10) > coordinates"
+_POPULATION = PRESETS["lsrtde"].replace("lhs | start(per_dim=18)", "start(per_dim=6, share=0.3)")
+MIXES = (f"{_MODELS} | {_AXES}", f"{_MODELS} | {_AXES} | {_POPULATION}")

@@ -82,4 +82,4 @@ def as_result(outcome: Outcome, stop: Status, target: float | None) -> "Optimize
         "pipeline": outcome.pipeline and str(outcome.pipeline),
         "curve": np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
     }
-    return OptimizeResult(fields)
+    return OptimizeResult(**fields)

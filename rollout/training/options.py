@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Stage = Literal["search", "imitate", "controller", "reinforce"]
+Stage = Literal["schedule", "search", "imitate", "controller", "reinforce"]
 
 FULL_EFFORT = 1.0
 FINE_TUNING_EFFORT = 0.1
@@ -30,11 +30,13 @@ class RecipeOptions:
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None
-    """Scales the number of episodes; 1 is about 100,000 (default: 1, or 0.1 with --policy)."""
-    stages: tuple[Stage, ...] = ("search", "imitate", "controller", "reinforce")
+    """Scales the number of episodes; 1 is about 60,000 (default: 1, or 0.1 with --policy)."""
+    stages: tuple[Stage, ...] = ("schedule", "search", "imitate", "controller", "reinforce")
     """The stages to run. `--stages search` only finds the best fixed pipeline."""
     rounds: int | None = None
-    """How often controller and reinforce alternate, sharing their effort (default: 2, or 1 with --policy)."""
+    """How often schedule, controller and reinforce alternate, sharing their effort (default: 2, or 1 with --policy)."""
+    schedule_effort: float | None = None
+    """The effort of this stage alone."""
     search_effort: float | None = None
     """The effort of this stage alone."""
     imitate_effort: float | None = None

@@ -1,4 +1,4 @@
-"""The steps of the recipe: search, imitate, then evolve the controller and reinforce the designer in turn."""
+"""The steps of the recipe: schedule, search, imitate, then improve the controller and the designer in turn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ...agents.apportioning import fit_priorities
 from ...agents.designing import design
+from ...agents.hindsight import Hindsight
 from ...agents.policy import Policy
 from ...agents.vocabulary import presets
 from ...agents.writing import syntax_of
 from ...operators.pipeline import Pipeline
+from ...operators.presets import MIXES
 from ...operators.seeds import episode_seed
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
@@ -22,6 +25,7 @@ from .checkpoint import Checkpoint
 from .evolving_controller import evolve_controller
 from .evolving_options import ControllerEvolution
 from .imitating import expected_gains, imitate
+from .mutation import Mutator
 from .options import RecipeOptions
 from .reinforcing import reinforce
 from .scoring import Case, Scorer, Trial
@@ -31,7 +35,8 @@ from .sizes import Sizes
 TABLE_PARTS = 4  # A checkpoint follows each.
 FEATURES_PER_TABLE_CASE = 4  # Features cost no episode, and more of them keep the network from learning cases by heart.
 STARTING_DESIGNS = 4
-CONTROLLER_VALIDATIONS = 2
+MUTATED_MIXES = 0.5
+CONTROLLER_VALIDATIONS = 1
 
 Step = tuple[str, Callable[[], None]]  # the stage's name, and what to do
 
@@ -53,6 +58,8 @@ class Recipe:
     def steps(self) -> list[Step]:
         stages = self.options.stages
         steps: list[Step] = [("prepare", self._find_targets)]
+        if "schedule" in stages and "imitate" in stages and not self._tuning:
+            steps.append(("schedule", self._schedule_mixes))
         if "search" in stages or "imitate" in stages:
             generations = self.sizes.generations if "search" in stages else 0
             steps += [("search", partial(self._search_generation, number)) for number in range(generations + 1)]
@@ -62,6 +69,8 @@ class Recipe:
         if "imitate" in stages:
             steps.append(("imitate", self._imitate))
         for number in range(1, self.sizes.rounds + 1):
+            if "schedule" in stages:
+                steps.append(("schedule", partial(self._schedule_designs, number)))
             if "controller" in stages:
                 steps.append(("controller", partial(self._evolve_controller, number)))
             if "reinforce" in stages:
@@ -103,9 +112,38 @@ class Recipe:
         expressed = map(syntax.express, [*designs, *map(Pipeline.parse, self.options.pipeline), *presets()])
         return [pipeline for pipeline in dict.fromkeys(expressed) if pipeline is not None]
 
+    def _schedule_mixes(self) -> None:
+        """A first controller, so that the search judges each pipeline as it will be run."""
+        rng = self._rng("schedule")
+        mutator = Mutator(syntax_of(self.start.designer.tokens), presets(), rng)
+
+        def variants(cases: Sequence[Case]) -> list[Pipeline]:
+            mixes = [Pipeline.parse(MIXES[row % len(MIXES)]) for row in range(len(cases))]
+            return [mutator.mutate(mix) if rng.random() < MUTATED_MIXES else mix for mix in mixes]
+
+        self.state.policy = self._scheduled(0, variants)
+
+    def _schedule_designs(self, number: int) -> None:
+        policy = self._scheduled(number, lambda cases: design(self.state.policy, self.scorer.features(cases)))
+        self._keep_if_best(f"schedule {number}", policy)
+
+    def _scheduled(self, number: int, pipelines_for: Callable[[Sequence[Case]], list[Pipeline]]) -> Policy:
+        """Each fit sees the episodes of the last two controllers, so that it corrects their own mistakes."""
+        controller, size, rounds = self.state.policy.controller, self.sizes.hindsight_cases, self.sizes.hindsight_rounds
+        earlier: list[Hindsight] = []
+        for step in range(number * rounds, (number + 1) * rounds):
+            cases = self._streams[0].take("schedule", size, step * size)
+            trials = [Trial(*pair, controller) for pair in zip(cases, pipelines_for(cases), strict=True)]
+            latest = self.scorer.hindsights(trials)
+            controller, loss = fit_priorities(controller, earlier + latest, self._rng("priorities", step))
+            self.board.scalar("schedule/loss", loss, step)
+            earlier = latest
+        return replace(self.state.policy, controller=controller)
+
     def _search_generation(self, generation: int) -> None:
         syntax = syntax_of(self.start.designer.tokens)
-        search = Search(self._streams[0], self.scorer, syntax, self.sizes, self.start.controller, self.newcomers)
+        controller = self.state.policy.controller
+        search = Search(self._streams[0], self.scorer, syntax, self.sizes, controller, self.newcomers)
         population = search.advance(self.state.population, generation) if generation else search.open(self._starters())
         self.state.population = population
         means = population.scores.mean(axis=1)
@@ -124,7 +162,7 @@ class Recipe:
             state.finalists = state.finalists[: self.sizes.finalists]
         first, last = (self.sizes.table * end // TABLE_PARTS for end in (part, part + 1))
         cases = self._streams[0].take("table", last - first, first)
-        columns = self.scorer.table(state.finalists, cases, self.start.controller)
+        columns = self.scorer.table(state.finalists, cases, state.policy.controller)
         if self._tuning:
             columns = np.vstack([columns, self._policy_fitness(self.start, cases)[0]])
         state.table = np.hstack([state.table, columns]) if part else columns
@@ -157,7 +195,7 @@ class Recipe:
 
         steps, rng = self.sizes.imitation_steps, self._rng("imitate")
         designer = imitate(self.start.designer, features, choices, gains, steps, rng, report)
-        self._keep_if_best("imitate", replace(self.start, designer=designer))
+        self._keep_if_best("imitate", replace(self.state.policy, designer=designer))
 
     def _evolve_controller(self, number: int) -> None:
         settings = ControllerEvolution(

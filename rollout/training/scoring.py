@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...agents.designing import sample_features
+from ...agents.hindsight import Hindsight, look_back
 from ...operators import Pipeline
 from ...operators.episode import run_episode
 from ...operators.sample import take_sample
@@ -74,6 +75,11 @@ def _fitness(trial: Trial) -> float:
     return fitness(trial.case, trial.pipeline, _trace(trial))
 
 
+def _hindsight(trial: Trial) -> Hindsight:
+    case, floor = trial.case, FLOOR_PER_VARIABLE * trial.case.problem.dim
+    return look_back(case.problem, trial.pipeline, case.budget, case.seed, trial.controller or {}, case.targets, floor)
+
+
 def _features(case: Case) -> Floats:
     return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget)
 
@@ -103,6 +109,9 @@ class Scorer:
 
     def traces(self, trials: Sequence[Trial]) -> list[Trace]:
         return self._run(_trace, trials)
+
+    def hindsights(self, trials: Sequence[Trial]) -> list[Hindsight]:
+        return self._run(_hindsight, trials)
 
     def features(self, cases: Sequence[Case]) -> Floats:
         """What the designer sees of each case."""

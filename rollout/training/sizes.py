@@ -21,6 +21,8 @@ def _scaled(full: float, effort: float, power: float, least: int) -> int:
 
 @dataclass(frozen=True)
 class Sizes:
+    hindsight_rounds: int  # in each schedule stage
+    hindsight_cases: int  # in each of those rounds
     generations: int  # of the search
     children: int  # in each generation
     window: int  # cases that the elite is scored on
@@ -39,6 +41,7 @@ class Sizes:
         """A stage's episodes grow in proportion to its effort: the powers of its counts add up to one."""
         tuning = options.policy is not None
         effort = _effort("effort", options.effort, FINE_TUNING_EFFORT if tuning else FULL_EFFORT)
+        schedule = _effort("schedule-effort", options.schedule_effort, effort)
         search = _effort("search-effort", options.search_effort, effort)
         imitate = _effort("imitate-effort", options.imitate_effort, effort)
         controller = _effort("controller-effort", options.controller_effort, effort)
@@ -47,15 +50,17 @@ class Sizes:
         if not 1 <= rounds <= MOST_ROUNDS:
             raise InputError(f"--rounds must be from 1 to {MOST_ROUNDS}, not {rounds}")
         return cls(
-            generations=_scaled(24, search, 0.45, 1),
+            hindsight_rounds=_scaled(4, schedule, 0.25, 1),
+            hindsight_cases=_scaled(800, schedule, 0.75, 2),
+            generations=_scaled(14, search, 0.45, 1),
             children=_scaled(24, search, 0.2, 2),
             window=_scaled(256, search, 0.35, 4),
-            finalists=_scaled(12, search, 0.2, 2),
-            table=_scaled(1200, search, 0.8, 4),
+            finalists=_scaled(10, search, 0.2, 2),
+            table=_scaled(1000, search, 0.8, 4),
             imitation_steps=_scaled(1000, imitate, 0.25, 1),
-            controller_generations=_scaled(220 / rounds, controller, 0.7, 1),
+            controller_generations=_scaled(48 / rounds, controller, 0.7, 1),
             controller_population=2 * _scaled(64, controller, 0.3, 1),
-            updates=_scaled(48 / rounds, reinforce, 0.5, 1),
+            updates=_scaled(20 / rounds, reinforce, 0.5, 1),
             update_cases=_scaled(64, reinforce, 0.5, 2),
             validation=_scaled(600, effort, 0.6, 4),
             rounds=rounds,

@@ -52,7 +52,12 @@ def assert_same_run(folder, other):
 def test_a_run_leaves_the_best_policy_its_record_a_portfolio_and_curves(finished):
     record = load_policy(finished).record
     assert record == json.loads((finished / "record.json").read_text())
-    assert [entry["after"] for entry in record["validation"]] == ["imitate", "controller 1", "reinforce 1"]
+    assert [entry["after"] for entry in record["validation"]] == [
+        "imitate",
+        "schedule 1",
+        "controller 1",
+        "reinforce 1",
+    ]
     assert Checkpoint.load(finished).validated.mean() == max(entry["fitness"] for entry in record["validation"])
     assert str(finished.parent) not in json.dumps(record)
     assert str(Pipeline.parse((finished / "portfolio.txt").read_text())) == record["finalists"][0]["pipeline"]
@@ -80,10 +85,11 @@ def test_two_workers_train_the_same_weights(command, finished, tmp_path):
     assert_same_run(tmp_path, finished)
 
 
-def test_the_search_runs_alone_and_finds_the_same(command, finished, tmp_path):
-    assert command(tmp_path, "--stages", "search") == 0
-    assert (tmp_path / "portfolio.txt").read_text() == (finished / "portfolio.txt").read_text()
-    assert not (tmp_path / "policy.safetensors").exists()
+def test_the_search_runs_alone_and_finds_the_same(command, tmp_path):
+    alone, before_imitation = tmp_path / "alone", tmp_path / "before"
+    assert command(alone, "--stages", "search") == command(before_imitation, "--stages", "search", "imitate") == 0
+    assert (alone / "portfolio.txt").read_text() == (before_imitation / "portfolio.txt").read_text()
+    assert not (alone / "policy.safetensors").exists()
 
 
 def test_fine_tuning_never_returns_a_policy_that_validates_worse(command, finished, tmp_path):
