@@ -1,7 +1,7 @@
 """Operators, pipelines and the engine that runs one episode."""
 
 from .control import MAX_CONTROLS, OBSERVATIONS, PAUSE, initial_weights
-from .episode import Episode, run_episode, warm_up
+from .episode import Episode, run_episode
 from .grammar import END, MAX_CHAIN, MAX_ISLANDS, next_roles
 from .knobs import Knob
 from .outcome import Outcome
@@ -15,5 +15,5 @@ from .state import CONVERGED, EVALUATE
 __all__ = [
     "CONVERGED", "DEFAULT_SAMPLE", "END", "EVALUATE", "MAX_CHAIN", "MAX_CONTROLS", "MAX_ISLANDS", "OBSERVATIONS",
     "PAUSE", "PRESETS", "Episode", "Knob", "Operator", "Outcome", "Pipeline", "Sample", "Step", "all_operators",
-    "episode_seed", "initial_weights", "next_roles", "operator", "run_episode", "take_sample", "warm_up",
+    "episode_seed", "initial_weights", "next_roles", "operator", "run_episode", "take_sample",
 ]  # fmt: skip

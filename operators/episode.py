@@ -364,9 +364,3 @@ def run_episode(
     episode = problem_episode(problem, pipeline, budget, seed, sample=sample, controller=controller)
     episode.advance(problem)
     return episode.outcome()
-
-
-def warm_up(pipeline: Pipeline) -> None:
-    """Compile, or load from the cache, all that a pipeline needs."""
-    problem = Problem(lambda x: 0.0, [(0, 1)])
-    run_episode(problem, pipeline, 2, 0)
