@@ -29,12 +29,14 @@ from .common import copy_values, dot, ranking
 
 # A fit takes the cube of this in time. It allows all pair terms up to 25 variables; above, only squares.
 MAX_TERMS = 360
+_NEW_POINT_WEIGHT = 2.0  # Against the best point of the last full fit.
+_WARP_STEPS = 3
 
 MODEL_MEMORY = {
     **dict.fromkeys(("points", "basis", "factor"), "matrix"),
     **dict.fromkeys(("costs", "anchor", "moments", "coefficients", "terms", "z"), "vector"),
     **dict.fromkeys(("lowest", "spread", "power", "offset"), float),
-    **dict.fromkeys(("stored", "fits"), int),
+    **dict.fromkeys(("stored", "warp_steps"), int),
     "pairs": bool,
 }
 
@@ -107,8 +109,11 @@ def predict(model: Memory, point: Floats) -> float:
 def absorb(model: Memory, point: Floats, cost: float) -> None:
     """Add a point to the fitted model; `resolve` then updates the coefficients."""
     _expand(model, point)
-    add_scaled(model.moments, warped(model, cost), model.terms)
-    add_outer_product(model.factor, model.terms)
+    terms = model.terms
+    for term in range(len(terms)):
+        terms[term] *= _NEW_POINT_WEIGHT
+    add_scaled(model.moments, _NEW_POINT_WEIGHT * warped(model, cost), terms)
+    add_outer_product(model.factor, terms)
 
 
 @bare_kernel
@@ -143,21 +148,22 @@ def fit(model: Memory, island: Island, ridge: float, focus: float) -> bool:
         gram[term, term] += 1e-11 * gram[term, term] + ridge * (1 if term >= 2 + island.dim else 1e-3)
     if not cholesky(gram, 0.0, gram):
         return False
-    _choose_warp(model, design, weights)
+    for _ in range(_WARP_STEPS):
+        _choose_warp(model, design, weights)
     resolve(model)
     return True
 
 
 @fast_kernel
 def _choose_warp(model: Memory, design: Floats, weights: Floats) -> None:
-    """Climb one step in the likelihood of the power, or on every other fit of the offset; sets the moments."""
+    """Climb one step in the likelihood of the power, or at every other call of the offset; sets the moments."""
     count, size = len(weights), len(design)
     targets, moments, explained = np.empty(count), np.empty(size), np.empty(size)
-    model.fits += 1
+    model.warp_steps += 1
     first_power, first_offset, lowest = model.power, model.offset, np.inf
     for step in (0, -1, 1):
-        power = min(max(first_power * math.sqrt(2) ** (step * (model.fits % 2)), 0.125), 4.0)
-        offset = min(max(first_offset * 3.0 ** (step * (1 - model.fits % 2)), 1e-3), 3.0)
+        power = min(max(first_power * math.sqrt(2) ** (step * (model.warp_steps % 2)), 0.125), 4.0)
+        offset = min(max(first_offset * 3.0 ** (step * (1 - model.warp_steps % 2)), 1e-3), 3.0)
         stretch = 0.0
         for row in range(count):
             targets[row] = weights[row] * _warp(model, model.costs[row], power, offset)

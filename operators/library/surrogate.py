@@ -30,7 +30,12 @@ from .quadratic_model import (
 _FEWEST = 2  # The model's optimum, and one sample that tests the model.
 _REACH = 20.0  # Of the step to that optimum, in deviations.
 _LONGEST_REST = 64
-_FITS_PER_RENEWAL = 6  # Full fits while as many points arrive as the model has terms.
+
+
+@kernel
+def _points_per_fit(terms: int) -> float:
+    """Frequent full fits save evaluations, but each takes the cube of the terms in time."""
+    return terms * max(1 / 14, terms / 1400)
 
 
 @kernel
@@ -129,7 +134,7 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
         memory.rest = min(2 * memory.rest + 1, _LONGEST_REST) if useless else 0
         memory.wakes_at = island.generation + memory.rest // 2
     awake = island.generation >= memory.wakes_at
-    due = not memory.fitted or (memory.stored + len(trial) - memory.fitted_at) * _FITS_PER_RENEWAL > len(memory.terms)
+    due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(len(memory.terms))
     for row in range(len(trial)):
         if costs[row] < INFEASIBLE:
             store(memory, trial[row], costs[row])

@@ -30,7 +30,7 @@ class RecipeOptions:
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None
-    """Scales the number of episodes; 1 is about 60,000 (default: 1, or 0.1 with --policy)."""
+    """Scales the number of episodes; 1 is about 45,000 (default: 1, or 0.1 with --policy)."""
     stages: tuple[Stage, ...] = ("schedule", "search", "imitate", "controller", "reinforce")
     """The stages to run. `--stages search` only finds the best fixed pipeline."""
     rounds: int | None = None

@@ -151,8 +151,8 @@ class Recipe:
         self.board.scalar("search/elite_fitness", means.mean(), generation)
         lines = [f"{mean:.3f}  {pipeline}" for mean, pipeline in zip(means, population.elite, strict=True)]
         self.board.text("search/elite", "\n".join(lines), generation)
-        if not generation:  # The best starter stays as a finalist: it shows what the search gained.
-            self.state.finalists = population.elite[:1]
+        if not generation:  # The best starters stay as finalists: they show what the search gained, and add variety.
+            self.state.finalists = population.elite[: max(2 * self.sizes.finalists // 5, 1)]
 
     def _fill_table(self, part: int) -> None:
         """Score the finalists, and the starting policy, on cases that the search never saw."""

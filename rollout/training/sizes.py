@@ -50,17 +50,17 @@ class Sizes:
         if not 1 <= rounds <= MOST_ROUNDS:
             raise InputError(f"--rounds must be from 1 to {MOST_ROUNDS}, not {rounds}")
         return cls(
-            hindsight_rounds=_scaled(4, schedule, 0.25, 1),
-            hindsight_cases=_scaled(800, schedule, 0.75, 2),
-            generations=_scaled(14, search, 0.45, 1),
+            hindsight_rounds=_scaled(5, schedule, 0.25, 1),
+            hindsight_cases=_scaled(700, schedule, 0.75, 2),
+            generations=_scaled(6, search, 0.45, 1),
             children=_scaled(24, search, 0.2, 2),
             window=_scaled(256, search, 0.35, 4),
             finalists=_scaled(10, search, 0.2, 2),
             table=_scaled(1000, search, 0.8, 4),
             imitation_steps=_scaled(1000, imitate, 0.25, 1),
-            controller_generations=_scaled(48 / rounds, controller, 0.7, 1),
+            controller_generations=_scaled(24 / rounds, controller, 0.7, 1),
             controller_population=2 * _scaled(64, controller, 0.3, 1),
-            updates=_scaled(20 / rounds, reinforce, 0.5, 1),
+            updates=_scaled(16 / rounds, reinforce, 0.5, 1),
             update_cases=_scaled(64, reinforce, 0.5, 2),
             validation=_scaled(600, effort, 0.6, 4),
             rounds=rounds,
