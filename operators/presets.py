@@ -6,8 +6,10 @@ PRESETS = {
     "bipop-cma": "lhs | start > cma > bipop",
     "sep-cma": "lhs | start > sep_cma > ipop",
     "lq-cma": "lhs | start(radius=0.3) > cma(learning=2) > surrogate > ipop",
-    "portfolio": "lhs | start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
-    " | start(share=0.3, wait=10) > coordinates",
+    "portfolio": (
+        "lhs | start > bfgs > hop | start(share=0.3, wait=30) > coordinates"
+        " | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
+    ),
     "de": "lhs | start > difference(base=rand) > binomial > resample > greedy > collapse",
     "lshade": (
         "lhs | start(per_dim=14) > success_history > difference > binomial > midpoint > greedy(archive=2.6) > shrink"
