@@ -82,6 +82,7 @@ def _plan(pipeline: Pipeline, _: tuple[Operator, ...]) -> Plan:
         lane, start = lanes[index], chain[0].settings()
         lane["first"], lane["slot"], lane["end"] = first, first, len(slots)
         lane["restart"] = len(slots) - (chain[-1].role == "restart")
+        lane["reads_constraints"] = any(bound.declared.reads_constraints for bound in bindings[first:])
         lane["share"], lane["opens_at"] = start.get("share", 1), start.get("wait", 0)
     lanes["priority"], lanes["gained"], lanes["run_best_seen"] = 1, 0.5, np.inf
     return Plan(bindings, np.array(slots, SLOT), lanes, np.frombuffer(knobs), np.array(controls, CONTROL), heads)

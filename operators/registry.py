@@ -27,6 +27,7 @@ class Operator:
     knobs: dict[str, Knob] = field(default_factory=dict)
     memory: dict[str, object] = field(default_factory=dict)
     compiled: bool = False
+    reads_constraints: bool = False
 
     @property
     def builtin(self) -> bool:
@@ -43,12 +44,14 @@ def operator(
     name: str | None = None,
     memory: Mapping[str, object] | None = None,
     compiled: bool | None = None,
+    reads_constraints: bool = False,
     **knobs: Knob,
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Declare `function(island, knobs)` as an operator; with `memory`, `function(island, knobs, memory)`.
 
     `memory` maps names to float, int, bool, "vector", "matrix" or "indices"; they begin at zero or empty and
-    last for the episode. `compiled=True` runs the function under Numba. A "sample" operator is instead
+    last for the episode. `compiled=True` runs the function under Numba. `reads_constraints=True` says that it steers
+    by constraint values, which secures its island half the budget where there are any. A "sample" operator is instead
     `function(rng, count, dim)`, and returns points in the unit cube.
     """
     if not isinstance(role, str) or role not in ROLES:
@@ -63,6 +66,7 @@ def operator(
             knobs,
             dict(memory or {}),
             builtin if compiled is None else compiled,
+            reads_constraints,
         )
         _check(declared)
         register(declared)

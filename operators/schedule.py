@@ -44,7 +44,7 @@ def progress(lane: Table, dim: int) -> float:
 
 @bare_kernel
 def _weight(lane: Table, dim: int) -> float:
-    return float(lane.share * lane.priority * progress(lane, dim))
+    return float(max(lane.share * lane.priority * progress(lane, dim), lane.least_weight))
 
 
 @bare_kernel
@@ -88,9 +88,22 @@ def settle_generation(engine: Engine, lane: Table, island: Island) -> None:
 
 
 @bare_kernel
+def _secure_constraint_readers(engine: Engine) -> None:
+    """They approach the optimum through infeasible points, which earn no credit; so they match all the others."""
+    lanes, shared, others = engine.lanes, engine.shared, 0.0
+    for index in range(len(lanes)):
+        if _is_open(lanes[index], shared.evaluations) and not lanes[index].reads_constraints:
+            others += _weight(lanes[index], shared.dim)
+    for index in range(len(lanes)):
+        lanes[index].least_weight = others * lanes[index].reads_constraints
+
+
+@bare_kernel
 def choose_lane(engine: Engine) -> int:
     """The free lane that is nearest to having earned its next generation, or -1 if the batch must go first."""
     lanes, shared = engine.lanes, engine.shared
+    if shared.constraints:
+        _secure_constraint_readers(engine)
     while True:
         chosen, soonest = -1, np.inf
         for index in range(len(lanes)):

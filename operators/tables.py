@@ -24,8 +24,9 @@ ANY_SHAPE, ONE_TRIAL_EACH, ONE_COST_EACH = 1, 2, 3
 
 # One island: its slots, where it stands, and the record of its progress.
 LANE = _record(
-    "island first restart end slot waiting asleep opens_at evaluations_seen last_cost idle fruitless wins repeats",
-    "share priority credit gained spent merit slept_at run_best_seen run_pace",
+    "island first restart end slot waiting asleep opens_at evaluations_seen last_cost idle fruitless wins repeats"
+    " reads_constraints",
+    "share priority least_weight credit gained spent merit slept_at run_best_seen run_pace",
 )
 
 # One output of the controller. `target` is a place among the knobs, a slot or a lane, by `kind`.

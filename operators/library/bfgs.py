@@ -20,6 +20,7 @@ from .newton_step import constrained_step, limited_memory_step, update_hessian
 
 MAX_DENSE_DIM = 150
 _DEFAULT_PAIRS = 30
+_SHORTEST_JUDGED, _MOST_REPAIRS = 1e-7, 6
 _BASE, _GRADIENT, _LINE = range(3)
 _FIRST_PROBE, _NOISY_PROBE = 1e-8, 0.03
 
@@ -38,7 +39,7 @@ def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
     memory.penalties, memory.multipliers, memory.step = np.zeros(constraints), np.zeros(constraints), np.zeros(dim)
     memory.steps, memory.changes = np.empty((pairs, dim)), np.empty((pairs, dim))
     memory.hessian = memory.old_jacobian = np.empty((0, 0))
-    memory.updates = memory.beaten = 0
+    memory.updates = memory.beaten = memory.repairs = 0
     memory.central, memory.gain = shared.noisy, np.inf
     memory.axis_probe = _NOISY_PROBE if shared.noisy else _FIRST_PROBE
     if shared.noise_known and not constraints:
@@ -54,7 +55,7 @@ def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
 @kernel
 def _read_base(island: Island, knobs: Knobs, memory: Memory) -> int:
     shared, cost = island.shared, island.trial_cost[0]
-    if not shared.noise_known and max(cost, memory.values[0]) < INFEASIBLE:
+    if not shared.noise_known and not memory.repairs and max(cost, memory.values[0]) < INFEASIBLE:
         typical = shared.sample_cost[len(shared.sample_cost) // 2]
         spread = abs(typical - cost) if cost != typical < INFEASIBLE else abs(cost)
         shared.noise_known = True
@@ -177,15 +178,32 @@ def _read_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
         _learn_curvature(island, knobs, memory)
     memory.old_jacobian = memory.jacobian
     _choose_step(island, memory)
+    if _infeasible(memory.values) and dot(memory.step, memory.step) < _SHORTEST_JUDGED**2:
+        return _ask_repair(island, memory)
     if not -np.inf < memory.slope < -_resolution(memory) * (not _infeasible(memory.values)):
         return CONVERGED
-    gap = island.best_cost - island.shared.best_cost
-    hopeless = island.best_cost < INFEASIBLE and gap > knobs.patience * (memory.gain - memory.slope)
+    # Iterates near an active constraint are often infeasible, so the run's best point says little about them.
+    standing = merit(memory.values, memory.penalties) if len(memory.penalties) else island.best_cost
+    gap = standing - island.shared.best_cost
+    hopeless = standing < INFEASIBLE and gap > knobs.patience * (memory.gain - memory.slope)
     memory.beaten = memory.beaten + 1 if hopeless else 0
     if memory.beaten > 1:
         return CONVERGED
     begin_line(island, memory)
     memory.phase = _LINE
+    return EVALUATE
+
+
+@kernel
+def _ask_repair(island: Island, memory: Memory) -> int:
+    """Take a last, tiny step into the feasible region unjudged: rounding would hide it from the merit."""
+    memory.repairs += 1
+    if memory.repairs > _MOST_REPAIRS:
+        return CONVERGED
+    trial = fresh_trials(island, 1)[0]
+    copy_values(memory.x, trial)
+    add_scaled(trial, 1.0, memory.step)
+    memory.phase, memory.moved = _BASE, False
     return EVALUATE
 
 
@@ -213,7 +231,7 @@ def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
     memory.x, memory.values, memory.moved = memory.found_x, memory.found_values, True
     island.confidence = min(-2 * memory.gain / memory.slope, 1.0)
     island.x, island.cost = island.best_x.reshape((1, island.dim)).copy(), np.full(1, island.best_cost)
-    return GO_ON if memory.gain > 4 * resolution else CONVERGED
+    return GO_ON if memory.gain > 4 * resolution or _infeasible(memory.values) else CONVERGED
 
 
 @operator(
@@ -222,11 +240,12 @@ def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
         **DIFFERENCES_MEMORY,
         **LINE_MEMORY,
         **dict.fromkeys(("hessian", "old_jacobian", "steps", "changes"), "matrix"),
-        **dict.fromkeys(("phase", "updates", "beaten"), int),
+        **dict.fromkeys(("phase", "updates", "beaten", "repairs"), int),
         **dict.fromkeys(("gain", "axis_probe"), float),
         "multipliers": "vector",
         "moved": bool,
     },
+    reads_constraints=True,
     slack=Knob(0.05, 5, 0.7, log=True, designed=False),
     smoothing=Knob(1e-9, 1e-3, 1e-6, log=True, designed=False, steered=False),
     stiffness=Knob(1e-3, 3, 0.15, log=True, designed=False, steered=False),

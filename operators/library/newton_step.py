@@ -6,11 +6,11 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.compiling import bare_kernel, fast_kernel
-from .algebra import add_scaled, apply, combine_rows
+from .algebra import add_scaled, apply, cholesky, combine_rows, row_products, solve
 from .common import copy_values, dot
 
-# Steps aim this far inside a constraint, so that they converge to a feasible point.
-_MARGIN = 1e-13
+# Steps aim inside a constraint, so that they end feasible: by the first, plus a present shortfall up to the second.
+_MARGIN, _OVERSHOOT = 2e-16, 1e-13
 
 
 @fast_kernel
@@ -87,7 +87,8 @@ def constrained_step(
     normals, floors, norms = np.empty((count, dim)), np.empty(count), np.empty(count)
     for row in range(constraints):
         apply(directions, jacobian[1 + row], normals[row])
-        floors[row] = _MARGIN * math.sqrt(dot(jacobian[1 + row], jacobian[1 + row])) - values[1 + row]
+        slope, shortfall = math.sqrt(dot(jacobian[1 + row], jacobian[1 + row])), -values[1 + row]
+        floors[row] = shortfall + _MARGIN * slope + min(max(shortfall, 0.0), _OVERSHOOT * slope)
     for i in range(dim):
         for j in range(dim):
             normals[constraints + i, j], normals[constraints + dim + i, j] = directions[j, i], -directions[j, i]
@@ -99,6 +100,8 @@ def constrained_step(
         for j in range(dim):
             normals[row, j] *= inverse
     weights = _project(normals, floors, point)
+    if constraints:  # Bounds are met exactly below; constraints need the projection's own error removed.
+        _refine(normals, floors, weights, point)
     combine_rows(point, directions, step)
     for row in range(constraints):
         multipliers[row] = weights[row] / norms[row] if norms[row] > 0 else 0.0
@@ -146,6 +149,23 @@ def _project(normals: Floats, floors: Floats, point: Floats) -> Floats:
         for k in range(size):
             add_scaled(point, weights[active[k]], normals[active[k]])
     return weights
+
+
+@fast_kernel
+def _refine(normals: Floats, floors: Floats, weights: Floats, point: Floats) -> None:
+    """Move `point` onto its active planes, which the ridge and cancellation leave it slightly short of."""
+    rows, wanted, size = np.empty_like(normals), np.empty(len(floors)), 0
+    for row in range(len(floors)):
+        if weights[row] > 0:
+            copy_values(normals[row], rows[size])
+            wanted[size] = floors[row] - dot(normals[row], point)
+            size += 1
+    factor = np.empty((size, size))
+    row_products(rows[:size], rows[:size], factor, True)
+    if cholesky(factor, 1e-13, factor):
+        solve(factor, wanted[:size])
+        for row in range(size):
+            add_scaled(point, wanted[row], rows[row])
 
 
 @bare_kernel
