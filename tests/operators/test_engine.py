@@ -76,6 +76,20 @@ def test_quasi_newton_ends_feasible_on_a_curved_constraint():
     assert outcome.cost == pytest.approx(-2, abs=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("text", ["bfgs", "start(share=0.001) > bfgs > hop | start(share=1000) > cma > ipop"])
+def test_quasi_newton_reaches_a_thin_feasible_corner_whatever_its_share(text, seed):
+    """Problem g06 of CEC 2006, with its published optimum."""
+    problem = Problem(
+        lambda x: (x[0] - 10) ** 3 + (x[1] - 20) ** 3,
+        [(13, 100), (0, 100)],
+        constraints=lambda x: [(x[0] - 5) ** 2 + (x[1] - 5) ** 2 - 100, 82.81 - (x[0] - 6) ** 2 - (x[1] - 5) ** 2],
+    )
+    outcome = run(problem, text, 200, seed)
+    assert outcome.violation == 0
+    assert outcome.cost == pytest.approx(-6961.81387558015, abs=1e-8)
+
+
 def test_quasi_newton_leaves_a_noisy_objective_to_the_others():
     rng = np.random.default_rng(0)
     problem = Problem(lambda x: x @ x + 0.01 * rng.normal(), [(-4, 6)] * 5)
