@@ -101,13 +101,14 @@ class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Keeps its own copy of each kernel that it calls.
 
     Every caller optimises those copies anew, with its own rounding. If they were shared, the first one loaded would
-    serve all, and a result would depend on what the process had run before.
+    serve all, and a result would depend on what the process had run before. The copies are private, not internal:
+    the JIT binds other code to any name that it has seen, although a local copy may be called in another way.
     """
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
-                function.linkage = Linkage.internal
+                function.linkage = Linkage.private
         super()._optimize_final_module()
 
 
