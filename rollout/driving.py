@@ -24,6 +24,7 @@ from .verdict import Status
 
 _GLANCE_SECONDS = 0.1  # between looks at the progress bar
 _BAR_DELAY_SECONDS = 2.0
+_TASK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Driver:
     ) -> None:
         self._search, self._problem, self._callback, self._deadline = search, problem, callback, deadline
         self._stride = 1  # how many evaluations fit between two glances
+        self._call_seconds = math.inf  # on a worker, in the last batch
 
     def run(self, workers: Workers | None, progress: bool | None) -> Status | None:
         """Returns what stopped the search, unless it ended by itself."""
@@ -116,10 +118,18 @@ class Driver:
         search.evaluate(problem, rows)
         self._glance()
 
+    def _task_count(self, pool: Pool, points: int) -> int:
+        """Quick calls share a task, which spreads its cost; not if each must be journaled or checked for time."""
+        if self._problem.vectorized:
+            return pool.size
+        if self._search.journal or self._deadline < math.inf:
+            return points
+        return pool.size * math.ceil(min(points / pool.size * self._call_seconds / _TASK_SECONDS + 1e-9, points))
+
     def _on_workers(self, pool: Pool, problem: Any, workers: Workers) -> None:
         search = self._search
         rows = np.flatnonzero(search.waiting)
-        parts = np.array_split(rows, min(pool.size, len(rows)) if self._problem.vectorized else len(rows))
+        parts, began = np.array_split(rows, min(self._task_count(pool, len(rows)), len(rows))), time.monotonic()
         errors: list[Exception] = []
 
         def may_start(_: Ints) -> bool:
@@ -131,9 +141,11 @@ class Driver:
             for index, answer in answers:
                 if isinstance(answer, Exception):
                     errors.append(answer)
+                    search.salvage(answer, parts[index])
                 else:
                     search.keep(parts[index], answer)
                     self._glance()
+        self._call_seconds = (time.monotonic() - began) / math.ceil(len(rows) / pool.size)
         if errors:
             raise errors[0]
         if search.waiting.any():

@@ -101,7 +101,7 @@ class Search:
         try:
             values = problem.evaluate(self.points[rows])
         except BaseException as error:
-            self._salvage(error, rows)
+            self.salvage(error, rows)
             raise
         self.keep(rows, values)
 
@@ -111,7 +111,7 @@ class Search:
             self.episode.run(problem, evaluations)
         except BaseException as error:
             self._open_batch()
-            self._salvage(error, np.arange(len(self.points)))
+            self.salvage(error, np.arange(len(self.points)))
             raise
         self._open_batch()
 
@@ -139,7 +139,7 @@ class Search:
         result.update(seed=self.seed, controller=steering if callable(steering) else steering is not None)
         return result
 
-    def _salvage(self, error: BaseException, rows: Ints) -> None:
+    def salvage(self, error: BaseException, rows: Ints) -> None:
         finished = vars(error).pop("optloom_values", ())
         if len(finished):
             self.keep(rows[: len(finished)], finished)
