@@ -1,0 +1,1 @@
+"""The policy that builds routes."""

@@ -1,0 +1,1 @@
+"""Packet classification: rule sets and their decision trees."""
