@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from .problems import suite as suite
     from .rollout.comparison import compare as compare
     from .rollout.comparison import export as export
+    from .rollout.minimizing import Optimizer as Optimizer
     from .rollout.minimizing import minimize as minimize
-    from .rollout.optimizer import Optimizer as Optimizer
     from .rollout.results import load as load
     from .rollout.running import run as run
 
@@ -25,7 +25,7 @@ _HOMES = {
     "CONVERGED": ".operators",
     "EVALUATE": ".operators",
     "Knob": ".operators",
-    "Optimizer": ".rollout.optimizer",
+    "Optimizer": ".rollout.minimizing",
     "Pipeline": ".operators",
     "Problem": ".problems",
     "check_operator": ".operators.conformance",

@@ -12,9 +12,9 @@ from ..features import DESIGNER_FEATURES
 from ..operators.pipeline import Pipeline
 from ..problems.arrays import Floats
 from .cluster import ATTEMPTS, Pool
+from .cluster.worker import TaskLost
 from .records import EpisodeRecord
 from .tasks import Answer, Job, Work, failure, ray_all, ray_ela
-from .worker import TaskLost
 
 Design = Callable[[Floats], list[Pipeline]]
 Task = Callable[[Job, Sequence[Work], float], Answer]

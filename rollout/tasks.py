@@ -21,9 +21,9 @@ from ..problems.measures import area, reward
 from ..problems.problem import Problem
 from ..problems.suites import resolve_budget
 from .baselines import run_baseline
+from .cluster.worker import users_place
 from .deadline import Deadline, TimedOut
 from .records import OK, EpisodeRecord
-from .worker import users_place
 
 FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
 MAX_ELA_DIM = 100

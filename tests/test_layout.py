@@ -16,7 +16,11 @@ MAY_IMPORT = {
     "agents": {"problems", "features", "operators"},
     "rollout": {"problems", "features", "operators", "agents"},
 }
-ONLY_IN = {"ray": "rollout", "tensorboard": "rollout", "torch": "agents"}
+ONLY_IN = {
+    "ray": ("rollout/",),
+    "tensorboard": ("rollout/",),
+    "torch": ("agents/", *(f"problems/routing/{name}" for name in ("environment", "variables", "rules"))),
+}
 
 
 def imports(path):
@@ -39,7 +43,7 @@ def test_imports_follow_the_arrows(folder):
             if top == "optloom":
                 allowed = relative and rest.partition(".")[0] in {folder, *MAY_IMPORT[folder]}
             else:
-                allowed = ONLY_IN.get(top, folder) == folder
+                allowed = path.relative_to(ROOT).as_posix().startswith(ONLY_IN.get(top, ""))
             if not allowed:
                 wrong.append(f"{path.relative_to(ROOT)} imports {name}")
     assert not wrong

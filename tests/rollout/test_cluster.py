@@ -10,7 +10,7 @@ import psutil
 import pytest
 from optloom.problems import InputError
 from optloom.rollout.cluster import ATTEMPTS, available_cpus, workers_pool
-from optloom.rollout.worker import Setup, TaskLost, execute
+from optloom.rollout.cluster.worker import Setup, TaskLost, execute
 from threadpoolctl import threadpool_info
 
 
@@ -62,7 +62,7 @@ def test_workers_have_one_thread_no_torch_and_stay_warm():
     def inspect():
         return os.getppid(), {library["num_threads"] for library in threadpool_info()}, "torch" in sys.modules
 
-    from optloom.rollout.connecting import stop_private
+    from optloom.rollout.cluster.connecting import stop_private
 
     stop_private()  # Other tests may have had workers import torch.
     assert optloom.run("generated", count=4, budget=100, policy="untrained", workers=2).ok.all()

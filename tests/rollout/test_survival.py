@@ -143,7 +143,7 @@ def test_a_hazard_fails_its_own_episode_only(tmp_path):
 CLUSTER = """
 import os, sys
 from ray.cluster_utils import Cluster
-from optloom.rollout.connecting import NODE_OPTIONS, private_settings
+from optloom.rollout.cluster.connecting import NODE_OPTIONS, private_settings
 
 with private_settings():
     cluster = Cluster()

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..problems.arrays import Floats
-from ..problems.errors import InputError
-from ..problems.space import Space
+from ...problems.arrays import Floats
+from ...problems.errors import InputError
+from ...problems.space import Space
 from .arguments import read_points, read_seed
 
 FORMAT = "optloom journal"

@@ -19,7 +19,7 @@ from ray._private import ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 
-from ..problems.errors import InputError
+from ...problems.errors import InputError
 
 # Without a TPU count, Ray asks a cloud's metadata service for it.
 NODE_OPTIONS: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}, "object_store_memory": 500_000_000}

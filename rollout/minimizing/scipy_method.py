@@ -8,8 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ..problems.errors import InputError
-from ..problems.space import Space
+from ...problems.errors import InputError
+from ...problems.space import Space
 from .arguments import read_rows
 
 Arguments = ParamSpec("Arguments")

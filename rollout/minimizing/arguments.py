@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..operators.sample import Sample
-from ..problems.arrays import Floats
-from ..problems.errors import InputError
-from ..problems.returns import as_numbers
-from ..problems.space import Space
-from ..problems.suites import MAX_SEED
+from ...operators.sample import Sample
+from ...problems.arrays import Floats
+from ...problems.errors import InputError
+from ...problems.returns import as_numbers
+from ...problems.space import Space
+from ...problems.suites import MAX_SEED
 
 MAX_BATCH = 100_000
 

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..problems.arrays import Floats, Ints
-from ..problems.errors import InputError
-from ..problems.problem import Problem
+from ...problems.arrays import Floats, Ints
+from ...problems.errors import InputError
+from ...problems.problem import Problem
+from ..cluster import MAX_WORKERS, Pool, workers_pool
 from .arguments import read_count, read_real
-from .cluster import MAX_WORKERS, Pool, workers_pool
 from .search import Search
 from .verdict import Status
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..operators.ledger import violation
-from ..operators.outcome import Outcome
-from ..operators.sample import Sample
-from ..operators.state import INFEASIBLE
-from ..problems.arrays import Floats
-from ..problems.measures import Trace
+from ...operators.ledger import violation
+from ...operators.outcome import Outcome
+from ...operators.sample import Sample
+from ...operators.state import INFEASIBLE
+from ...problems.arrays import Floats
+from ...problems.measures import Trace
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..agents.policy import Policy
-from ..operators.episode import compiled_objective
-from ..operators.pipeline import Pipeline
-from ..problems.errors import InputError
-from ..problems.problem import Problem
+from ...agents.policy import Policy
+from ...operators.episode import compiled_objective
+from ...operators.pipeline import Pipeline
+from ...problems.errors import InputError
+from ...problems.problem import Problem
+from ..planning import read_method
 from .arguments import read_real
 from .driving import Driver, read_workers
-from .planning import read_method
 from .scipy_method import also_a_scipy_method, read_callback
 from .search import Search
 from .verdict import Status

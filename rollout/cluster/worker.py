@@ -17,9 +17,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
-from ..problems.errors import InputError
+from ...problems.errors import InputError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 _NOT_THE_USERS = (
     *(str(_PACKAGE / folder) + os.sep for folder in ("problems", "features", "operators", "agents", "rollout")),
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib")),
@@ -69,7 +69,7 @@ def _prepare(setup: Setup, threads: int) -> None:
     sys.path.extend(path for path in setup.import_paths if path not in sys.path)
     blas_threads(threads)
     if setup.plugins is not None:
-        from ..operators.plugins import install
+        from ...operators.plugins import install
 
         install(pickle.loads(setup.plugins))
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..agents.policy import Policy
-from ..operators.memo import point_keys
-from ..operators.pipeline import Pipeline
-from ..problems.arrays import Floats, Ints
-from ..problems.errors import InputError
-from ..problems.space import Space
+from ...agents.policy import Policy
+from ...operators.memo import point_keys
+from ...operators.pipeline import Pipeline
+from ...problems.arrays import Floats, Ints
+from ...problems.errors import InputError
+from ...problems.space import Space
+from ..planning import read_method
 from .arguments import read_rows, read_values
-from .planning import read_method
 from .search import Search
 from .verdict import Status
 

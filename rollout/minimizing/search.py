@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..agents.designing import design, sample_features
-from ..operators.episode import Episode
-from ..operators.pipeline import Pipeline
-from ..operators.sample import Sample
-from ..problems.arrays import Floats, Ints
-from ..problems.budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
-from ..problems.compiled import CompiledObjective
-from ..problems.errors import InputError
-from ..problems.problem import Problem
-from ..problems.space import Space
+from ...agents.designing import design, sample_features
+from ...operators.episode import Episode
+from ...operators.pipeline import Pipeline
+from ...operators.sample import Sample
+from ...problems.arrays import Floats, Ints
+from ...problems.budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
+from ...problems.compiled import CompiledObjective
+from ...problems.errors import InputError
+from ...problems.problem import Problem
+from ...problems.space import Space
+from ..planning import Method
 from .arguments import MAX_BATCH, read_count, read_evaluated, read_points, read_real, read_seed
 from .journal import Entry, Journal
-from .planning import Method
 from .verdict import Status, as_result, including
 
 if TYPE_CHECKING:

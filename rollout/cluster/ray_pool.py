@@ -14,10 +14,10 @@ from typing import Any
 import ray
 from ray import cloudpickle, exceptions
 
-from ..problems.errors import InputError
-from ..problems.files import imported_files
-from .cluster import Pool
+from ...problems.errors import InputError
+from ...problems.files import imported_files
 from .connecting import Link
+from .pools import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 
 # Ray would retry a task that exhausts memory without limit; callers bound the retries themselves.
@@ -69,7 +69,7 @@ def _neighbours() -> list[ModuleType]:
 
 def _setup(private: bool) -> Setup:
     """Workers of a private Ray import what the driver can. Other nodes may lack the files, so code goes by value."""
-    from ..operators.plugins import plugin_operators
+    from ...operators.plugins import plugin_operators
 
     for module in imported_files() if private else (*imported_files(), *_neighbours()):
         cloudpickle.register_pickle_by_value(module)
