@@ -1,0 +1,108 @@
+"""What a routing problem declares: variables, a constraint and an objective. Shapes are those of `variables`."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .problem import CVRP, SPLIT_DELIVERY, TIME_WINDOWS, TSP, Routing
+from .variables import Batch, Clock, Demand, Edges, Event, Load, Variable, Workers, pick
+
+
+class Charge(NamedTuple):
+    """A cost with a flag. A solution is feasible only if every flag on its way is true."""
+
+    cost: Tensor | float
+    feasible: Tensor | bool = True
+
+
+Cost = Charge | Tensor | float
+
+
+class Rules:
+    """By default, any number of workers serve each task once, and distance is the cost.
+
+    Each `Variable` that is set as an attribute gets the events, in the order of setting.
+    """
+
+    closed_tours = False  # whether routes return to their first task, and the depot means nothing
+
+    def __init__(self, batch: Batch) -> None:
+        self.edges = Edges(batch, batch.distances)
+        self.demand = Demand(batch)
+        self.workers = Workers(batch, torch.inf)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [value for value in vars(self).values() if isinstance(value, Variable)]
+
+    def allowed_tasks(self) -> Tensor:
+        return self.demand.open
+
+    def complete(self) -> Tensor:
+        return ~self.demand.open.any(2, keepdim=True)
+
+    def allowed_starts(self) -> Tensor:
+        return self.workers.left > 0
+
+    def allowed_end(self) -> Tensor | bool:
+        return True
+
+    def amount(self, event: Event) -> Tensor:
+        """How much of the task is served, after arriving."""
+        return pick(self.demand.left, event.index)
+
+    def cost_at_start(self) -> Cost:
+        return 0.0
+
+    def cost_at_task(self) -> Cost:
+        return self.edges.last_to_this
+
+    def cost_at_end(self) -> Cost:
+        return self.edges.to_first if self.closed_tours else self.edges.to_end
+
+    def cost_at_finish(self) -> Cost:
+        return 0.0
+
+
+class Tour(Rules):
+    closed_tours = True
+
+    def allowed_end(self) -> Tensor:
+        return self.complete()
+
+
+class Capacitated(Rules):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self.demand = Demand(batch, batch["demand"])
+        self.workers = Workers(batch, batch["vehicles"])
+        self.load = Load(batch, self.demand, batch["capacity"])
+
+    def allowed_tasks(self) -> Tensor:
+        return self.demand.open & self.load.fits
+
+
+class TimeWindows(Capacitated):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self.clock = Clock(batch, self.edges, batch["ready"], batch["due"], batch["service"])
+
+    def allowed_tasks(self) -> Tensor:
+        return super().allowed_tasks() & self.clock.in_time
+
+
+class SplitDelivery(Capacitated):
+    def allowed_tasks(self) -> Tensor:
+        return self.demand.open & (self.load.fits | (self.load.free > self.load.slack))
+
+    def amount(self, event: Event) -> Tensor:
+        left = super().amount(event)
+        return torch.where(left <= self.load.free + self.load.slack, left, self.load.free)
+
+
+_SHIPPED = {TSP: Tour, CVRP: Capacitated, TIME_WINDOWS: TimeWindows, SPLIT_DELIVERY: SplitDelivery}
+
+
+def rules_of(problem: Routing) -> type[Rules]:
+    return _SHIPPED.get(problem.rules, problem.rules)
