@@ -1,0 +1,50 @@
+"""Solomon's format for time windows, which Gehring and Homberger's larger instances share."""
+
+from collections.abc import Sequence
+from itertools import dropwhile
+
+import numpy as np
+
+from .conventions import truncated
+from .lines import MAX_NUMBER, NUMBER, Line, blaming
+from .problem import MAX_TASKS, Routing, time_windows
+
+_COLUMNS = ("x", "y", "the demand", "the ready time", "the due date", "the service time")
+
+
+def _begins(line: Line, word: str) -> bool:
+    return line.text.upper().startswith(word)
+
+
+def is_solomon(lines: Sequence[Line]) -> bool:
+    return any(line.text.upper().split()[0] in ("VEHICLE", "CUSTOMER", "CUST") for line in lines[:8])
+
+
+def read_solomon(name: str, lines: Sequence[Line]) -> Routing:
+    rest = list(dropwhile(lambda line: not _begins(line, "VEHICLE"), lines))
+    table = list(dropwhile(lambda line: not _begins(line, "CUST"), rest))
+    if not table:
+        raise lines[-1].error(f"the file ends without {'the heading CUSTOMER' if rest else 'the heading VEHICLE'}")
+    fleet = rest[: len(rest) - len(table)]
+    given = [(line, word) for line in fleet for word in line.text.split() if not word.isalpha()]
+    if len(given) != 2:
+        raise fleet[-1].error("expected two values under VEHICLE: the number of vehicles and their capacity")
+    vehicles = given[0][0].whole(given[0][1], "the number of vehicles", 1, 10**9)
+    capacity = given[1][0].value(given[1][1], "the capacity", 1 / MAX_NUMBER)
+
+    rows = list(dropwhile(lambda line: not any(map(NUMBER.match, line.text.split())), table))
+    if len(rows) < 2:
+        raise lines[-1].error("the file ends without a depot and a customer")
+    if len(rows) > MAX_TASKS + 1:
+        raise rows[MAX_TASKS + 1].error(f"there are more customers than the limit of {MAX_TASKS:,}")
+    values = np.array([_customer(row, place) for place, row in enumerate(rows)])
+    points, data = values[:, :2], dict(zip(("demand", "ready", "due", "service"), values[:, 2:].T, strict=True))
+    with blaming({"task": rows, "place": rows}, given[0][0]):
+        return time_windows(name, points, distances=truncated(points), capacity=capacity, vehicles=vehicles, **data)
+
+
+def _customer(row: Line, place: int) -> list[float]:
+    number, *words = row.words("the number", *_COLUMNS)
+    if row.value(number, "the number") != place:
+        raise row.error(f"expected {f'customer {place}' if place else 'the depot, number 0'}, not {number:.40}")
+    return [row.value(w, what, -MAX_NUMBER if what in "xy" else 0) for w, what in zip(words, _COLUMNS, strict=True)]
