@@ -4,6 +4,7 @@ import copy
 import math
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -15,16 +16,17 @@ import numpy as np
 from tqdm import tqdm
 
 from ...problems.arrays import Floats, Ints
-from ...problems.errors import InputError
 from ...problems.problem import Problem
-from ..cluster import MAX_WORKERS, Pool, workers_pool
+from ..cluster import MAX_WORKERS, Pool, check_workers, workers_pool
 from .arguments import read_count, read_real
+from .interrupts import HeldInterrupts
 from .search import Search
 from .verdict import Status
 
 _GLANCE_SECONDS = 0.1  # between looks at the progress bar
 _BAR_DELAY_SECONDS = 2.0
 _TASK_SECONDS = 0.5
+_CALLERS_LEVEL = 6  # frames from a warning to the line that called `minimize`
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,16 @@ class Workers:
     address: str | None
     cpus: float
     gpus: float
+    batch_chosen: bool
 
 
-def read_workers(workers: int, address: str | None, cpus: float, gpus: float) -> Workers | None:
+def read_workers(workers: int, address: str | None, cpus: float, gpus: float, batch: int | None) -> Workers | None:
     """None if this process is to evaluate."""
     count = read_count("workers", workers, -1, MAX_WORKERS)
     cpus, gpus = read_real("cpus_per_call", cpus, above=0), gpus and read_real("gpus_per_call", gpus, above=0)
-    if count in (0, 1) and address is None:
-        return None
-    if count == 0:
-        raise InputError("workers=0 runs in this process, so it cannot be combined with an address")
-    return Workers(None if count < 0 else count, address, cpus, gpus)
+    remote = Workers(None if count < 0 else count, address, cpus, gpus, batch is not None)
+    check_workers(remote.count, address)
+    return None if count in (0, 1) and address is None else remote
 
 
 class _TimeIsUp(BaseException):
@@ -57,6 +58,7 @@ class Driver:
         self._search, self._problem, self._callback, self._deadline = search, problem, callback, deadline
         self._stride = 1  # how many evaluations fit between two glances
         self._call_seconds = math.inf  # on a worker, in the last batch
+        self._advised = False
 
     def run(self, workers: Workers | None, progress: bool | None) -> Status | None:
         """Returns what stopped the search, unless it ended by itself."""
@@ -82,10 +84,12 @@ class Driver:
             )
             self._glanced, self._glanced_at = search.evaluations, -math.inf
             try:
-                while not search.episode.done:
-                    step()
-                    if search.move_on() and self._callback and _asks_to_stop(self._callback, search.result()):
-                        return None if search.episode.done else Status.CALLBACK
+                with HeldInterrupts() as interrupts:
+                    while not search.episode.done:
+                        interrupts.release()
+                        step()
+                        if search.move_on() and self._callback and _asks_to_stop(self._callback, search.result()):
+                            return None if search.episode.done else Status.CALLBACK
             except _TimeIsUp:
                 return Status.TIME
             finally:
@@ -126,8 +130,22 @@ class Driver:
             return points
         return pool.size * math.ceil(min(points / pool.size * self._call_seconds / _TASK_SECONDS + 1e-9, points))
 
+    def _advise(self, size: int) -> None:
+        """Say once that workers stand idle. `batch` cannot follow `workers`, which must not change the result."""
+        search, points = self._search, len(self._search.points)
+        if not self._advised and points < min(size, search.budget - search.episode.evaluations):
+            self._advised = True
+            warnings.warn(
+                f"{size - points} of {size} workers have no point to evaluate; pass batch={size} to keep them busy, "
+                "or batch=1 to keep this search, which spends the fewest evaluations",
+                RuntimeWarning,
+                stacklevel=_CALLERS_LEVEL,
+            )
+
     def _on_workers(self, pool: Pool, problem: Any, workers: Workers) -> None:
         search = self._search
+        if not workers.batch_chosen:
+            self._advise(pool.size)
         rows = np.flatnonzero(search.waiting)
         parts, began = np.array_split(rows, min(self._task_count(pool, len(rows)), len(rows))), time.monotonic()
         errors: list[Exception] = []

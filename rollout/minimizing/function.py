@@ -45,7 +45,7 @@ def minimize(
     log_scale: ArrayLike | None = None,
     noisy: bool | None = None,
     vectorized: bool = False,
-    batch: int = 1,
+    batch: int | None = None,
     workers: int = 1,
     address: str | None = None,
     cpus_per_call: float = 1,
@@ -72,7 +72,7 @@ def minimize(
     integrality, log_scale: True or False, once or for each variable.
     noisy: whether the cost is noisy; None leaves that for the search to find out.
     vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point.
-    batch: how many points to have in flight at least. Set it to the number of workers.
+    batch: how many points to have in flight at least; by default 1. Set it to the number of workers.
     workers: processes that evaluate through Ray; -1 for one per CPU. Their number never changes the result.
     address, cpus_per_call, gpus_per_call: a Ray cluster to use, and what each call of `fun` reserves.
     journal: a file that records each evaluation. The same call, made again, resumes from it.
@@ -93,7 +93,7 @@ def minimize(
         integrality=integrality,
         log_scale=log_scale,
     )
-    remote, watcher = read_workers(workers, address, cpus_per_call, gpus_per_call), read_callback(callback)
+    remote, watcher = read_workers(workers, address, cpus_per_call, gpus_per_call, batch), read_callback(callback)
     search = Search(
         problem.space,
         read_method(pipeline, policy, controller, None),
@@ -102,7 +102,7 @@ def minimize(
         x0=x0,
         evaluated=evaluated,
         target=target,
-        batch=batch,
+        batch=1 if batch is None else batch,
         noisy=noisy,
         journal=journal,
         objective=None if any((journal, remote, watcher, time_limit, progress)) else compiled_objective(problem),
