@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .operators.conformance import check_operator as check_operator
     from .problems import Problem as Problem
     from .problems import suite as suite
+    from .problems.packets import RuleSet as RuleSet
+    from .problems.packets import Tree as Tree
+    from .problems.routing.problem import Routing as Routing
     from .rollout.comparison import compare as compare
     from .rollout.comparison import export as export
     from .rollout.minimizing import Optimizer as Optimizer
@@ -28,6 +31,9 @@ _HOMES = {
     "Optimizer": ".rollout.minimizing",
     "Pipeline": ".operators",
     "Problem": ".problems",
+    "Routing": ".problems.routing.problem",
+    "RuleSet": ".problems.packets",
+    "Tree": ".problems.packets",
     "check_operator": ".operators.conformance",
     "compare": ".rollout.comparison",
     "export": ".rollout.comparison",

@@ -7,9 +7,10 @@ from collections import Counter
 from copy import copy
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from .errors import InputError
-from .problem import Problem
+from .kinds import kind_of
 
 _imported: dict[Path, tuple[bytes, ModuleType]] = {}
 
@@ -54,24 +55,26 @@ def imported_files() -> list[ModuleType]:
     return modules
 
 
-def read_problems(path: str | Path) -> list[Problem]:
-    """The file's `problems` if it has that name; otherwise every `Problem` at its top level or in a list there."""
+def read_problems(path: str | Path) -> list[Any]:
+    """The file's `problems` if it has that name; otherwise every problem at its top level or in a list there."""
     names = vars(import_file(path))
     if isinstance(names.get("problems"), list | tuple):
         found = list(names["problems"])
         for item in found:
-            if not isinstance(item, Problem):
-                raise InputError(f"{path}: `problems` must hold only Problem objects, not {type(item).__name__}")
+            if not kind_of(item):
+                raise InputError(
+                    f"{path}: `problems` must hold only Problem objects or the like, not {type(item).__name__}"
+                )
     else:
         groups = [list(value.values()) if isinstance(value, dict) else value for value in names.values()]
         items = [item for group in groups for item in (group if isinstance(group, list | tuple) else [group])]
-        found = list({id(item): item for item in items if isinstance(item, Problem)}.values())
+        found = list({id(item): item for item in items if kind_of(item)}.values())
     if not found:
         raise InputError(f"{path} defines no problem: add `problems = [optloom.Problem(fun, bounds)]`")
     return with_unique_names(found)
 
 
-def with_unique_names(problems: list[Problem]) -> list[Problem]:
+def with_unique_names(problems: list[Any]) -> list[Any]:
     """Later problems of the same name and dimension become `name#2`, `name#3`, ..."""
     taken = {problem.identity for problem in problems}
     seen: Counter[str] = Counter()
@@ -81,7 +84,7 @@ def with_unique_names(problems: list[Problem]) -> list[Problem]:
         seen[problem.identity] += 1
         while seen[problem.identity] > 1:
             renamed = copy(problem)
-            renamed.name = f"{problem.name}#{seen[problem.identity]}"
+            object.__setattr__(renamed, "name", f"{problem.name}#{seen[problem.identity]}")  # some kinds are frozen
             if renamed.identity not in taken:
                 break
             seen[problem.identity] += 1

@@ -14,6 +14,7 @@ from .errors import InputError
 from .files import read_problems
 from .generator import GENERATED_DIMS, generated_problem
 from .ioh_suites import ioh_problem
+from .kinds import FUNCTIONS, AnyProblem, kind_of
 from .problem import Problem
 from .space import MAX_DIM as MAX_DIM
 from .wide import WIDE_DIMS, wide_problem
@@ -22,12 +23,13 @@ MAX_COUNT = 10_000_000
 MAX_SEED = 2**63 - 1
 _MAX_IOH_SEED = 10_000_000  # ioh's instance numbers are 32-bit integers
 _MAX_ROTATED_DIM = 1000
+_MAX_TASKS = 5000
 
 
 @dataclass(frozen=True)
 class Recipe:
     summary: str
-    make: Callable[[int, Sequence[int], int], Problem]  # from (index, dims, seed)
+    make: Callable[[int, Sequence[int], int], AnyProblem]  # from (index, dims, seed)
     dims: tuple[int, ...]
     count: int  # by default; for each dimension, if `per_dim`
     per_dim: bool = True
@@ -51,6 +53,16 @@ def _ioh(name: str, summary: str, count: int) -> Recipe:
     return Recipe(summary, partial(ioh_problem, name), (5, 10, 20), count, allowed_dims=allowed, max_seed=_MAX_IOH_SEED)
 
 
+def _routing_problem(kind: str, index: int, dims: Sequence[int], seed: int) -> AnyProblem:
+    from .routing.generator import generated_routing
+
+    return generated_routing(kind, dims[index % len(dims)], seed, index // len(dims))
+
+
+def _routing(kind: str, summary: str) -> Recipe:
+    return Recipe(summary, partial(_routing_problem, kind), (50,), 8, allowed_dims=range(2, _MAX_TASKS + 1))
+
+
 RECIPES = {
     "generated": _generated("test", 32),
     "generated-train": _generated("train", 2400),
@@ -63,13 +75,17 @@ RECIPES = {
     "cec2022": replace(
         _ioh("cec2022", "the 12 CEC 2022 functions, from ioh", 12), dims=(10, 20), allowed_dims=(10, 20), endless=False
     ),
+    "tsp": _routing("tsp", "routing: one tour of all cities"),
+    "cvrp": _routing("cvrp", "routing: vehicles of one capacity"),
+    "time-windows": _routing("time-windows", "routing: capacities and time windows"),
+    "split-delivery": _routing("split-delivery", "routing: vehicles may share a task's demand"),
 }
 SUMMARIES = {name: recipe.summary for name, recipe in RECIPES.items()}
 SUMMARIES["real-world"] = "engineering designs, atomic clusters and fits to published data"
 
 
 @dataclass(frozen=True)
-class LazySuite(Sequence[Problem]):
+class LazySuite(Sequence[Any]):
     """Makes each problem when it is asked for. It pickles, and slices, as a few numbers."""
 
     name: str
@@ -81,12 +97,12 @@ class LazySuite(Sequence[Problem]):
         return len(self.indices)
 
     @overload
-    def __getitem__(self, index: int) -> Problem: ...
+    def __getitem__(self, index: int) -> Any: ...
 
     @overload
     def __getitem__(self, index: slice) -> "LazySuite": ...
 
-    def __getitem__(self, index: int | slice) -> "Problem | LazySuite":
+    def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return replace(self, indices=self.indices[index])
         return RECIPES[self.name].make(self.indices[index], self.dims, self.seed)
@@ -97,17 +113,17 @@ class LazySuite(Sequence[Problem]):
 
 def suite(
     name: str | Path, *, count: int | None = None, dims: int | Iterable[int] | None = None, seed: int = 0
-) -> Sequence[Problem]:
-    """A named suite, or the problems of a Python file.
+) -> Sequence[Any]:
+    """A named suite, or the problems of a Python file or a data file: `Problem`, `Routing` or `RuleSet` objects.
 
     count: how many problems; a fixed set gives at most all that it has.
-    dims: the dimensions to generate, or to keep of a fixed set.
+    dims: the dimensions (for routes, the numbers of tasks) to generate, or to keep of a fixed set.
     seed: chooses other instances of the same families.
     """
     name = str(name)
-    count = None if count is None else _whole("count", count, 1, MAX_COUNT)
-    listed = () if dims is None else dims if isinstance(dims, Iterable) and not isinstance(dims, str) else [dims]
-    chosen = tuple(dict.fromkeys(_whole("a dimension", dim, 1, MAX_DIM) for dim in listed))
+    if is_data_file(name):
+        return data_suite([name], count, dims)
+    count, chosen = _read_choice(count, dims)
     if name not in RECIPES:
         return _select(name, _fixed_set(name), chosen)[:count]
 
@@ -123,14 +139,43 @@ def suite(
     return LazySuite(name, range(size), chosen, _whole("the seed", seed, 0, recipe.max_seed))
 
 
-def resolve_budget(problem: Problem, budget: int | str | None) -> int:
+def function_suite(name: str | Path, **choice: Any) -> Sequence[Problem]:
+    """`suite`, for what works on functions alone."""
+    problems = suite(name, **choice)
+    for problem in problems if isinstance(problems, list) else problems[:1]:
+        if (kind := kind_of(problem)) and kind != FUNCTIONS:
+            raise InputError(f"{name} holds {kind.plural}, and this needs functions; see `optloom train {kind.name}`")
+    return problems
+
+
+def is_data_file(name: str) -> bool:
+    """A suite's name wins over a file's; `./tsp` is the file."""
+    if name in SUMMARIES or name.lower().endswith(".py"):
+        return False
+    return Path(name).name != name or "." in name or Path(name).is_file()
+
+
+def data_suite(names: Sequence[str], count: int | None, dims: int | Iterable[int] | None) -> list[Any]:
+    from .data_files import read_data_files
+
+    count, chosen = _read_choice(count, dims)
+    return _select(names[0] if len(names) == 1 else "the set of files", read_data_files(names), chosen)[:count]
+
+
+def resolve_budget(problem: AnyProblem, budget: int | str | None) -> int:
     """The given budget, else the problem's own, else 2000 evaluations per variable."""
     if budget is None:
         return problem.budget or DEFAULT_BUDGET_PER_VARIABLE * problem.dim
     return read_budget(budget, problem.dim)
 
 
-def _fixed_set(name: str) -> list[Problem]:
+def _read_choice(count: int | None, dims: int | Iterable[int] | None) -> tuple[int | None, tuple[int, ...]]:
+    listed = () if dims is None else dims if isinstance(dims, Iterable) and not isinstance(dims, str) else [dims]
+    chosen = tuple(dict.fromkeys(_whole("a dimension", dim, 1, MAX_DIM) for dim in listed))
+    return None if count is None else _whole("count", count, 1, MAX_COUNT), chosen
+
+
+def _fixed_set(name: str) -> list[Any]:
     if name == "real-world":
         from .real_world import real_world_problems
 
@@ -138,11 +183,11 @@ def _fixed_set(name: str) -> list[Problem]:
     if name.lower().endswith(".py"):
         return read_problems(name)
     close = get_close_matches(name.lower(), SUMMARIES, n=1)
-    advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(SUMMARIES)}, or give a .py file"
+    advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(SUMMARIES)}, or give a file"
     raise InputError(f"unknown suite {name!r:.80}: {advice}")
 
 
-def _select(name: str, problems: list[Problem], dims: tuple[int, ...]) -> list[Problem]:
+def _select(name: str, problems: list[Any], dims: tuple[int, ...]) -> list[Any]:
     kept = [problem for problem in problems if not dims or problem.dim in dims]
     if not kept:
         present = sorted({problem.dim for problem in problems})

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..problems.arrays import Floats, Ints
-from ..problems.measures import SOLVED_ERROR, TARGET_ERRORS
+from ..problems.kinds import Kind
+from ..problems.measures import SOLVED_ERROR
 from .board import Board
-from .records import read_trace
+from .records import GAP, episode_tables, read_trace
 from .results import Results
 from .summary import pipelines_text, printable, table
 
@@ -57,8 +58,9 @@ def _marks(budget: int) -> Ints:
     return np.unique(np.linspace(1, budget, _MARKS).round().astype(np.int64))
 
 
-def _log_error(costs: Floats, optimum: float) -> Floats:
-    return np.asarray(np.log10(np.maximum(costs - optimum, SOLVED_ERROR)))
+def _shown(kind: Kind, errors: Floats) -> tuple[str, Floats]:
+    """Errors as a chart names and shows them."""
+    return ("gap_percent", errors) if kind.built else ("log10_error", np.log10(np.maximum(errors, SOLVED_ERROR)))
 
 
 def _curve(board: Board, tag: str, marks: Iterable[int], values: Floats) -> None:
@@ -75,25 +77,35 @@ def _spread_out(results: Results, columns: str) -> list[Any]:
 
 
 def _convergence(board: Board, results: Results) -> None:
-    """The share of targets reached and the median error, by dimension. An episode keeps its last value."""
-    query = "SELECT dim, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY dim ORDER BY count(*) DESC, dim"
-    marks = {dim: _marks(budget) for dim, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
+    """The share of targets reached and the median error, by dimension. An episode keeps its last value.
+
+    Instances of routes and trees seldom share a size, so they all make one group.
+    """
+    kind = results.kind
+    group = "'all'" if kind.built else "'D' || dim"
+    query = (
+        f"SELECT {group}, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, dim"
+    )
+    marks = {name: _marks(budget) for name, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
     errors = defaultdict(list)
-    for dim, optimum, *trace in _spread_out(results, "dim, optimum, trace_evaluations, trace_costs"):
-        if dim in marks and optimum is not None:
-            errors[dim].append(read_trace(*trace).best_at(marks[dim]) - optimum)
-    for dim, curves in errors.items():
-        reached = np.searchsorted(-TARGET_ERRORS, -np.array(curves), side="right").mean(axis=0) / len(TARGET_ERRORS)
-        _curve(board, f"2_convergence/D{dim}_reached", marks[dim], reached)
-        median = np.median(_log_error(np.array(curves), 0), axis=0)
-        _curve(board, f"2_convergence/D{dim}_log10_error", marks[dim], median)
+    for name, optimum, *trace in _spread_out(results, f"{group}, optimum, trace_evaluations, trace_costs"):
+        if name in marks and optimum is not None:
+            errors[name].append((read_trace(*trace).best_at(marks[name]) - optimum) / kind.error_unit(optimum))
+    for name, curves in errors.items():
+        reached = np.searchsorted(-kind.targets, -np.array(curves), side="right").mean(axis=0) / len(kind.targets)
+        _curve(board, f"2_convergence/{name}_reached", marks[name], reached)
+        measure, shown = _shown(kind, np.array(curves))
+        _curve(board, f"2_convergence/{name}_{measure}", marks[name], np.median(shown, axis=0))
 
 
 def _problems(board: Board, results: Results) -> None:
-    stride = math.ceil(results.shape[0] / (2 * _POINTS))
-    query = "SELECT problem, avg(reward), avg(score), avg(best_cost) FROM episodes WHERE problem % ? = 0 GROUP BY 1"
+    kind, stride = results.kind, math.ceil(results.shape[0] / (2 * _POINTS))
+    measures = {"reward": "reward", "score": "score", "best_cost": "best_cost"}
+    measures |= {"gap_percent": GAP, **{name: name for name in kind.facts}} if kind.built else {}
+    averages = ", ".join(f"avg({value})" for value in measures.values())
+    query = f"SELECT problem, {averages} FROM {episode_tables(kind)} WHERE problem % ? = 0 GROUP BY 1"
     for problem, *means in results.rows(query, stride):
-        for name, mean in zip(("reward", "score", "best_cost"), means, strict=True):
+        for name, mean in zip(measures, means, strict=True):
             if mean is not None:
                 board.scalar(f"3_by_problem_number/mean_{name}", mean, problem)
     query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
@@ -101,16 +113,18 @@ def _problems(board: Board, results: Results) -> None:
         marks = _marks(budget)
         query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND status = 'ok' LIMIT 100"
         if curves := [read_trace(*trace).best_at(marks) for trace in results.rows(query, problem)]:
-            median = np.median(curves, axis=0)
-            kind, values = ("cost", median) if optimum is None else ("log10_error", _log_error(median, optimum))
-            _curve(board, f"4_median_{kind}/{printable(name, 60)} (number {problem})", marks, values)
+            measure, values = "cost", np.median(curves, axis=0)
+            if optimum is not None:
+                measure, values = _shown(kind, (values - optimum) / kind.error_unit(optimum))
+            _curve(board, f"4_median_{measure}/{printable(name, 60)} (number {problem})", marks, values)
 
 
 def _distributions(board: Board, results: Results) -> None:
-    rows = _spread_out(results, "reward, score, best_cost - optimum, evaluations, seconds")
+    kind = results.kind
+    rows = _spread_out(results, f"reward, score, {GAP if kind.built else 'best_cost - optimum'}, evaluations, seconds")
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
-    measures = {"reward": reward, "score": score, "log10_error": _log_error(error, 0)}
-    for name, values in (measures | {"evaluations": evaluations, "seconds": seconds}).items():
+    measures = [("reward", reward), ("score", score), _shown(kind, error), (kind.steps, evaluations)]
+    for name, values in (*measures, ("seconds", seconds)):
         board.histogram(f"5_episodes/{name}", values)
 
 

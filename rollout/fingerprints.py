@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..problems.files import imported_files
+from ..problems.kinds import AnyProblem
 from ..problems.problem import Problem
 
 _LENGTH = 16
@@ -49,7 +50,21 @@ def value_digest(value: Any) -> str:
     return _code_digest(code) if code else type(value).__qualname__
 
 
-def problem_digest(problem: Problem) -> str:
+def _class_digest(rules: type) -> str:
+    """Of what the user's classes define; optloom's own go by its version."""
+    own = [vars(base) for base in rules.__mro__[:-1] if base.__module__.partition(".")[0] != "optloom"]
+    return value_digest(
+        [
+            {name: getattr(v, "__func__", v) for name, v in names.items() if name[:2] != "__" or callable(v)}
+            for names in own
+        ]
+    )
+
+
+def problem_digest(problem: AnyProblem) -> str:
+    if not isinstance(problem, Problem):
+        rules = getattr(problem, "rules", None)
+        return problem.digest() + (_class_digest(rules) if isinstance(rules, type) else "")
     constraints = [(limit.fun, limit.args, limit.limits) for limit in problem.constraints]
     return value_digest((problem.space.table, problem.fun, problem.args, constraints, problem.noisy))
 

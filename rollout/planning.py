@@ -5,80 +5,33 @@ import os
 import platform
 import signal
 import threading
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from ..agents.builders import Builder, read_builder
 from ..agents.policy import Policy, load_policy, pack
 from ..operators.pipeline import Pipeline
+from ..problems.choosing import Name
 from ..problems.errors import InputError
-from ..problems.files import import_file, with_unique_names
-from ..problems.problem import Problem
-from ..problems.suites import MAX_SEED, resolve_budget, suite
+from ..problems.files import import_file
+from ..problems.kinds import AnyProblem, Kind
+from ..problems.suites import MAX_SEED, resolve_budget
 from .fingerprints import problem_digest, value_digest
-from .records import ProblemRecord
-from .store import Described
+from .records import Described, ProblemRecord
+from .solutions import map_of
 
 MAX_EPISODES = 10_000_000
 MAX_TIMEOUT = 10_000_000
 
-Name = str | os.PathLike[str]
-Problems = Name | Problem | Iterable[Name | Problem]
 
-
-class _Chain(Sequence[Problem]):
-    """Several suites as one, each as lazy as it was."""
-
-    def __init__(self, parts: Sequence[Sequence[Problem]]) -> None:
-        self._parts = parts
-        self._starts = [0, *accumulate(map(len, parts))]
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def __getitem__(self, index: Any) -> Any:
-        position = range(len(self))[index]
-        part = bisect_right(self._starts, position) - 1
-        return self._parts[part][position - self._starts[part]]
-
-
-def read_problems(
-    given: Problems, count: int | None, dims: Sequence[int] | None, seed: int
-) -> tuple[Sequence[Problem], list[str]]:
-    """The problems, and the names of the suites and files that they came from."""
-    if isinstance(dims, Sequence) and not dims:
-        raise InputError("dims needs at least one dimension")
-    if isinstance(given, str | os.PathLike | Problem):
-        given = [given]
-    if not isinstance(given, Iterable):
-        raise InputError(f"problems must be a suite's name, a .py file or Problem objects, not {type(given).__name__}")
-    # Not a list, tuple or iterator: a suite, which stays lazy.
-    lazy = isinstance(given, Sequence) and not isinstance(given, list | tuple)
-    items: Any = given if lazy else list(given)
-    if not len(items):
-        raise InputError("there are no problems to run")
-    if not lazy and all(isinstance(item, str | os.PathLike) for item in items):
-        names = [os.fspath(item) for item in items]
-        parts = [suite(name, count=count, dims=dims, seed=seed) for name in names]
-        if all(isinstance(part, list) for part in parts):
-            return with_unique_names([problem for part in parts for problem in part]), names
-        return _Chain(parts), names
-    if count is not None or dims is not None or seed:
-        raise InputError("count, dims and suite_seed choose from a named suite or a file, not from Problem objects")
-    for item in [items[0]] if lazy else items:
-        if not isinstance(item, Problem):
-            raise InputError(f"problems must be all Problem objects or all names, but one is {type(item).__name__}")
-    return items if lazy else with_unique_names(items), []
-
-
-def describe(problems: Sequence[Problem], budget: int | str | None) -> Iterator[Described]:
+def describe(problems: Sequence[AnyProblem], budget: int | str | None) -> Iterator[Described]:
     for problem in problems:
         fields = problem.name, problem.identity, problem.family, problem.dim
-        yield ProblemRecord(*fields, resolve_budget(problem, budget), problem.optimum), problem_digest(problem)
+        record = ProblemRecord(*fields, resolve_budget(problem, budget), problem.optimum)
+        yield Described(record, problem_digest(problem), map_of(problem))
 
 
 def check_numbers(problems: int, repeats: int, seed: int, timeout: float | None, in_process: bool) -> None:
@@ -111,7 +64,7 @@ def read_function(given: Any, what: str) -> tuple[Callable[..., Any], list[str]]
 
 @dataclass(frozen=True)
 class Method:
-    """What runs on each problem: a pipeline, a policy's designs, or a baseline."""
+    """What runs on each problem: a pipeline, a policy's designs, a baseline, or a builder of routes or trees."""
 
     name: str
     settings: dict[str, Any]
@@ -120,6 +73,7 @@ class Method:
     designer: Policy | None = None
     controller: Any = None
     baseline: Callable[..., Any] | None = None
+    builder: Builder | None = None
 
 
 def _name_of(function: Any) -> str:
@@ -161,6 +115,16 @@ def read_method(pipeline: str | Pipeline | None, policy: Name | Policy, controll
     if controller is not None:
         name += f", controller {settings['controller'].split()[0]}"
     return Method(name, settings, files, named, None if named else loaded, steering)
+
+
+def read_building(kind: Kind, pipeline: Any, policy: Any, device: str, **for_functions: Any) -> Method:
+    for name, given in for_functions.items():
+        if given:
+            raise InputError(f"{kind.plural} take a pipeline and a policy, but no {name}")
+    if not isinstance(pipeline, str | None) or not isinstance(policy, str | os.PathLike):
+        raise InputError(f"for {kind.plural} the pipeline must be a text, and the policy a name or a path")
+    builder = read_builder(kind, pipeline, policy, device)
+    return Method(builder.method.name, dict(builder.method.settings), [], builder=builder)
 
 
 def versions() -> dict[str, str]:

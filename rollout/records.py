@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..problems.errors import InputError
+from ..problems.kinds import FUNCTIONS, Kind
 from ..problems.measures import Trace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks the kind, `solutions` and `maps`, which a run of functions does not use.
 DATABASE = "run.sqlite"
 OK = "ok"
 MISSING = "missing"
@@ -27,6 +28,22 @@ class ProblemRecord(NamedTuple):
     dim: int
     budget: int
     optimum: float | None
+
+
+class Described(NamedTuple):
+    record: ProblemRecord
+    digest: str  # of what the record leaves out
+    coordinates: bytes = b""
+
+
+class SolutionRecord(NamedTuple):
+    """An episode's routes or trees as JSON, and what tables say of them: of trees, about the best."""
+
+    routes: int | None = None
+    accesses: int | None = None
+    bytes_per_rule: float | None = None
+    update_cost: int | None = None
+    solution: str = ""  # last, so that reading the others need not pass over it
 
 
 class EpisodeRecord(NamedTuple):
@@ -50,16 +67,26 @@ class EpisodeRecord(NamedTuple):
     trace_evaluations: bytes = b""
     trace_costs: bytes = b""
     features: bytes = b""
+    solution: SolutionRecord | None = None  # has a table of its own, since it can be large
 
 
+EPISODE_COLUMNS = EpisodeRecord._fields[:-1]
+GAP = "100.0 * (best_cost - optimum) / iif(optimum, abs(optimum), 1)"
 SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     f"""CREATE TABLE problems (problem INTEGER PRIMARY KEY, {", ".join(ProblemRecord._fields)}, digest,
         UNIQUE (identity))""",
-    f"CREATE TABLE episodes ({', '.join(EpisodeRecord._fields)}, PRIMARY KEY (problem, repeat))",
+    f"CREATE TABLE episodes ({', '.join(EPISODE_COLUMNS)}, PRIMARY KEY (problem, repeat))",
+    f"""CREATE TABLE solutions (problem, repeat, {", ".join(SolutionRecord._fields)},
+        PRIMARY KEY (problem, repeat))""",
+    "CREATE TABLE maps (problem INTEGER PRIMARY KEY, coordinates)",
 )
+
+
+def episode_tables(kind: Kind) -> str:
+    return "episodes JOIN problems USING (problem)" + " LEFT JOIN solutions USING (problem, repeat)" * kind.built
 
 
 def read_trace(evaluations: bytes, costs: bytes) -> Trace:
@@ -101,8 +128,9 @@ def is_empty(database: sqlite3.Connection) -> bool:
 
 
 def read_header(database: sqlite3.Connection) -> dict[str, Any]:
-    """`settings`, `versions`, `label` and `feature_names`."""
-    return {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM run")}
+    """`settings`, `versions`, `label`, `kind` and `feature_names`."""
+    stored = {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM run")}
+    return {"kind": FUNCTIONS.name} | stored
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> Any:

@@ -1,5 +1,6 @@
 """`Results`: a run as arrays, each read from the run's database when first used."""
 
+import json
 import os
 import weakref
 from collections import Counter
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from ..problems.arrays import Flags, Floats, Ints
 from ..problems.errors import InputError
-from ..problems.measures import TARGET_ERRORS, Trace
-from .records import DATABASE, MISSING, OK, ProblemRecord, connect, is_empty, read_header, read_trace, reading
+from ..problems.kinds import KINDS
+from ..problems.measures import Trace
+from .records import DATABASE, GAP, MISSING, OK, ProblemRecord, connect, is_empty, read_header, read_trace, reading
 from .summary import summary_text
 
 MARKS = 64
@@ -38,6 +40,7 @@ class Results:
             header = read_header(self._database)
             self.settings: dict[str, Any] = dict(header["settings"])
             self.versions: dict[str, str] = dict(header["versions"])
+            self.kind = KINDS[header["kind"]]
             self.label = str(header["label"])
             self.feature_names: tuple[str, ...] = tuple(header["feature_names"])
             self.shape: tuple[int, int] = (self.one("SELECT count(*) FROM problems"), int(self.settings["repeats"]))
@@ -46,7 +49,7 @@ class Results:
         return f"Results({self.label!r}, problems={self.shape[0]}, repeats={self.shape[1]})"
 
     def rows(self, query: str, *parameters: Any) -> Iterator[Any]:
-        """The rows of an SQL query on the tables `problems` and `episodes`, without holding them in memory."""
+        """The rows of an SQL query on the run's tables, without holding them in memory."""
         with reading(self.folder):
             yield from self._database.execute(query, parameters)
 
@@ -96,8 +99,13 @@ class Results:
         return self._column("best_cost")
 
     @cached_property
+    def gap(self) -> Floats:
+        """Of routes and trees: percent above the best known cost, negative if below it. NaN if none is known."""
+        return self._column(GAP if self.kind.built else "NULL")
+
+    @cached_property
     def start_cost(self) -> Floats:
-        """The best cost of the first sample."""
+        """The best cost of the first sample, or the cost of the first construction."""
         return self._column("start_cost")
 
     @cached_property
@@ -142,11 +150,11 @@ class Results:
 
     @cached_property
     def hits(self) -> Floats:
-        """(problem, repeat, 51): the first evaluation within each target error; inf for a miss, NaN with no optimum."""
-        hits = np.full((*self.shape, len(TARGET_ERRORS)), np.nan)
+        """(problem, repeat, 51): the first evaluation within each target; inf for a miss, NaN with no optimum."""
+        hits = np.full((*self.shape, len(self.kind.targets)), np.nan)
         for problem, repeat, trace in self.traces():
             if (optimum := self.problems[problem].optimum) is not None:
-                hits[problem, repeat] = trace.hits(optimum)
+                hits[problem, repeat] = self.kind.hits(trace, optimum)
         return hits
 
     @cached_property
@@ -156,6 +164,21 @@ class Results:
         for (names,) in self.rows("SELECT operators FROM episodes"):
             counts.update(names.split())
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+    def solution(self, problem: int, repeat: int = 0) -> dict[str, Any] | None:
+        """An episode's `routes` and `cost`, or its `trees`, the best first. None if it found none."""
+        if not self.kind.built:
+            raise InputError("only routes and trees have solutions; a function's best point is in `best_x`")
+        query = "SELECT solution FROM solutions WHERE problem = ? AND repeat = ?"
+        found = list(self.rows(query, range(self.shape[0])[problem], range(self.shape[1])[repeat]))
+        with reading(self.folder):
+            return dict(json.loads(found[0][0])) if found else None
+
+    def maps(self, most: int) -> dict[int, Floats]:
+        """The coordinates (places, 2) of the first routing problems that have any. A tour's depot is NaN."""
+        rows = self.rows("SELECT problem, coordinates FROM maps ORDER BY problem LIMIT ?", most)
+        with reading(self.folder):
+            return {problem: np.frombuffer(packed, "<f8").reshape(-1, 2) for problem, packed in rows}
 
     def trace(self, problem: int, repeat: int = 0) -> Trace:
         """Every improvement of one episode; empty if it failed."""
@@ -173,8 +196,9 @@ class Results:
 
     def _column(self, name: str, absent: Any = np.nan, dtype: Any = float) -> NDArray[Any]:
         values = np.full(self.shape, absent, dtype)
+        query = f"SELECT problem, repeat, {name} FROM episodes JOIN problems USING (problem)"
         with reading(self.folder):
-            for problem, repeat, value in self.rows(f"SELECT problem, repeat, {name} FROM episodes"):
+            for problem, repeat, value in self.rows(query):
                 values[problem, repeat] = absent if value is None else value
         return values
 

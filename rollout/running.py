@@ -16,12 +16,14 @@ from ..agents.policy import Policy
 from ..agents.vocabulary import operator_token
 from ..operators.pipeline import Pipeline
 from ..operators.plugins import load_plugins, plugin_operators
-from ..problems.suites import resolve_budget
+from ..problems.choosing import Name, Problems, choose_problems
+from ..problems.errors import InputError
+from ..problems.suites import is_data_file, resolve_budget
 from .board import Board
 from .charts import Progress, draw
 from .cluster import check_workers, workers_pool
 from .fingerprints import file_digests, value_digest
-from .planning import Method, Name, Problems, check_numbers, describe, read_method, read_problems, versions
+from .planning import Method, check_numbers, describe, read_building, read_method, versions
 from .records import OK, EpisodeRecord
 from .results import Results
 from .scheduling import Scheduler
@@ -58,11 +60,14 @@ def run(
     >>> run("bbob", count=2, dims=[5], pipeline="cma", budget="100D", repeats=3, workers=0).reward.shape
     (2, 3)
 
-    problems: `Problem`s, a suite, or names of suites and .py files, from which `count`, `dims` and `suite_seed` choose.
+    problems: `Problem`, `Routing` or `RuleSet` objects, all of one kind; a suite; or names of suites, .py files and
+        data files, from which `count`, `dims` and `suite_seed` choose.
     pipeline: a preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode, on `device`.
+        For routes and trees it names the method, `learned` by default.
     controller: True, False, or a function from observations to actions. By default only designed pipelines are steered.
     baseline: an outside optimizer `(fun, bounds, budget, seed)` to run instead.
     budget: evaluations per episode, such as 5000 or "2000D"; by default the problem's own, else 2000D.
+        For routes and trees it counts constructions.
     workers: how many processes; by default every CPU allowed. 0 runs in this process, without Ray.
     address: HOST:PORT of an existing Ray cluster.
     out: the run folder. If it holds the same run, only missing and failed episodes are done.
@@ -72,16 +77,23 @@ def run(
     check_workers(workers, address)
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     load_plugins(plugin_files)
-    chosen, sources = read_problems(problems, count, dims, suite_seed)
+    chosen, kind, sources = choose_problems(problems, count, dims, suite_seed)
+    if kind.built and device != "cpu":
+        if workers or address:
+            raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")
+        workers = 0
     check_numbers(len(chosen), repeats, seed, timeout, in_process=workers == 0)
     resolve_budget(chosen[0], budget)
-    method = read_method(pipeline, policy, controller, baseline)
+    if kind.built:
+        method = read_building(kind, pipeline, policy, device, controller=controller, baseline=baseline)
+    else:
+        method = read_method(pipeline, policy, controller, baseline)
     designing = partial(design, method.designer, device=device) if method.designer else None
     check_device(device)
 
     problem_files = [source for source in sources if source.lower().endswith(".py")]
     settings = method.settings | {
-        "problems": [Path(source).name for source in sources] or None,
+        "problems": [Path(source).name for source in sources if not is_data_file(source)] or None,
         "count": len(chosen),
         "suite_seed": int(suite_seed),
         "budget": None if budget is None else str(budget),
@@ -92,6 +104,7 @@ def run(
         "optloom": versions()["optloom"],
     }
     header = {"label": label or method.name, "settings": settings, "versions": versions()}
+    header |= {"kind": kind.name, "feature_names": () if kind.built else FEATURE_NAMES}
     job = Job(
         chosen,
         budget,
@@ -102,11 +115,12 @@ def run(
         method.name,
         timeout,
         workers != 0,
+        method.builder,
     )
     total = len(chosen) * int(repeats)
     with (
         _folder(out) as folder,
-        open_store(folder, header | {"feature_names": FEATURE_NAMES}, describe(chosen, budget)) as store,
+        open_store(folder, header, describe(chosen, budget)) as store,
         _reporting(store, total, charts=out is not None) as means,
     ):
         results = Results(folder)
@@ -148,6 +162,8 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
             for earlier in (store.folder / BOARD_FOLDER).glob("events.out.tfevents.*.optloom"):
                 earlier.unlink()
             board = Board(store.folder / BOARD_FOLDER)
+        if charts and store.kind.built:
+            store.keep_solution_files()
         means = Progress(board, total)
         means.add(store.finished())
     try:
@@ -157,7 +173,8 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
             with writing(store.folder), board:
                 results = Results(store.folder)
                 store.write_results(failed_too=True)
-                store.write_operators(results.operator_counts)
+                if not store.kind.built:
+                    store.write_operators(results.operator_counts)
                 draw(board, results)
 
 

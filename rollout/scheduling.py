@@ -55,7 +55,7 @@ class Scheduler:
         self._pool = pool
         self._job = pool.share(job)
         self._design = design
-        self._first_task: Task = ray_ela if job.baseline is None else ray_all
+        self._first_task: Task = ray_all if job.baseline or job.builder else ray_ela
         self._fresh = (Work(problem, repeat, job.pipeline) for problem, repeat in pending)
         self._unsearched = count
         self._queues: dict[Task, deque[Work]] = {ray_ela: deque(), ray_all: deque()}

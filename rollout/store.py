@@ -1,52 +1,36 @@
 """Writing a run folder: one writer at a time, results as they arrive, and nothing overwritten."""
 
-import csv
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..problems.errors import InputError
-from .records import DATABASE, OK, SCHEMA, EpisodeRecord, ProblemRecord, connect, is_empty, read_header, reading
+from ..problems.kinds import KINDS, Kind
+from .records import (
+    DATABASE,
+    EPISODE_COLUMNS,
+    OK,
+    SCHEMA,
+    Described,
+    EpisodeRecord,
+    ProblemRecord,
+    connect,
+    is_empty,
+    read_header,
+    reading,
+)
+from .solutions import SOLUTIONS_FOLDER, SolutionFiles
+from .tables import episode_columns, episode_query, replacing, write_rows, write_table
 
 BOARD_FOLDER = "tensorboard"
-CSV_COLUMNS = (
-    *("problem", "dim", "repeat", "budget", "evaluations", "reward", "score", "best_cost", "seconds", "status"),
-    *("pipeline", "family", "optimum", "violation", "generations", "cause"),
-)
-_CSV_QUERY = f"SELECT name, {', '.join(CSV_COLUMNS[1:])} FROM episodes JOIN problems USING (problem)"
 _OWN_FILES = ("results.csv", "operators.csv", "settings.json", BOARD_FOLDER)
 _PAGE = 4096
-
-# A problem's record, and a digest of what the record leaves out.
-Described = tuple[ProblemRecord, str]
-
-
-def spreadsheet_safe(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))):
-        return f"'{value}"
-    return value
-
-
-def _write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(file).writerows(map(spreadsheet_safe, row) for row in rows)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -71,9 +55,11 @@ def _difference(stored: dict[str, Any], given: dict[str, Any]) -> str:
 
 
 class Store:
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, folder: Path, database: sqlite3.Connection, kind: Kind) -> None:
         self.folder = folder
+        self.kind = kind
         self._database = database
+        self._solution_files: SolutionFiles | None = None
 
     def create(self, header: dict[str, Any], problems: Iterable[Described]) -> None:
         with self._database as database:
@@ -81,15 +67,20 @@ class Store:
             for statement in SCHEMA:
                 database.execute(statement)
             database.executemany("INSERT INTO run VALUES (?, ?)", [(k, json.dumps(v)) for k, v in header.items()])
-            for index, (record, digest) in enumerate(problems):
+            for index, (record, digest, coordinates) in enumerate(problems):
                 try:
                     database.execute("INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (index, *record, digest))
                 except sqlite3.IntegrityError:
                     raise InputError(f"the problem {record.name!r} with dim {record.dim} is given twice") from None
+                if coordinates:
+                    database.execute("INSERT INTO maps VALUES (?, ?)", (index, coordinates))
 
     def check_same(self, header: dict[str, Any], problems: Iterable[Described]) -> None:
         with reading(self.folder):
-            stored = dict(read_header(self._database)["settings"])
+            stored_header = read_header(self._database)
+            stored, kind = dict(stored_header["settings"]), KINDS[stored_header["kind"]]
+        if kind != self.kind:
+            raise InputError(f"{self.folder} holds a run of {kind.plural}; choose another folder")
         difference = _difference(stored, json.loads(json.dumps(header["settings"]))) or self._other_problem(problems)
         if difference:
             raise InputError(f"{self.folder} holds a run with other settings ({difference}); choose another folder")
@@ -99,11 +90,11 @@ class Store:
         for row, described in zip_longest(rows, problems):
             if row is None or described is None:
                 return "the number of problems differs"
-            record, digest = described
+            record, digest, _ = described
             if difference := _difference(ProblemRecord(*row[1:-1])._asdict(), record._asdict()):
                 return f"problem {row[0]}: {difference}"
             if row[-1] != digest:
-                return f"the code, arguments or bounds of the problem {record.name!r} changed"
+                return f"{self.kind.content} of the problem {record.name!r} changed"
         return ""
 
     def finished(self) -> Iterator[tuple[float, float | None, float]]:
@@ -120,38 +111,54 @@ class Store:
             yield from (key for key in page if key not in done)
 
     def add(self, records: Sequence[EpisodeRecord]) -> None:
+        solved = [(record.problem, record.repeat, record.solution) for record in records if record.solution]
         with writing(self.folder):
             with self._database as database:
                 last = database.execute("SELECT coalesce(max(rowid), 0) FROM episodes").fetchone()[0]
                 # A new row takes the next rowid even where it replaces the last one, so the new rows can be found.
-                places = ", ".join("?" * (1 + len(EpisodeRecord._fields)))
+                places = ", ".join("?" * (1 + len(EPISODE_COLUMNS)))
                 database.executemany(
-                    f"INSERT OR REPLACE INTO episodes (rowid, {', '.join(EpisodeRecord._fields)}) VALUES ({places})",
-                    [(rowid, *record) for rowid, record in enumerate(records, last + 1)],
+                    f"INSERT OR REPLACE INTO episodes (rowid, {', '.join(EPISODE_COLUMNS)}) VALUES ({places})",
+                    [(rowid, *record[:-1]) for rowid, record in enumerate(records, last + 1)],
                 )
+                for problem, repeat, solution in solved:
+                    database.execute("INSERT INTO solutions VALUES (?, ?, ?, ?, ?, ?, ?)", (problem, repeat, *solution))
             with (self.folder / "results.csv").open("a", encoding="utf-8", newline="") as file:
-                _write_rows(file, database.execute(f"{_CSV_QUERY} WHERE episodes.rowid > ?", (last,)))
+                write_rows(file, database.execute(f"{episode_query(self.kind)} WHERE episodes.rowid > ?", (last,)))
+            if self._solution_files:
+                for problem, repeat, solution in solved:
+                    self._solution_files.write(problem, repeat, solution.solution)
+
+    def keep_solution_files(self) -> None:
+        """Write those that an interruption left out, and from now on each as it arrives."""
+        names = [name for (name,) in self._database.execute("SELECT name FROM problems ORDER BY problem")]
+        self._solution_files = files = SolutionFiles(self.folder / SOLUTIONS_FOLDER, self.kind, names)
+        query = "SELECT solution FROM solutions WHERE problem = ? AND repeat = ?"
+        for key in self._database.execute("SELECT problem, repeat FROM solutions"):
+            if not files.path(*key).exists():
+                files.write(*key, *self._database.execute(query, key).fetchone())
 
     def write_results(self, *, failed_too: bool) -> None:
         """results.csv anew, in order. Failed rows are left out while they are tried again."""
-        query = f"{_CSV_QUERY} WHERE ? OR status = ? ORDER BY episodes.problem, repeat"
-        with writing(self.folder), _replacing(self.folder / "results.csv") as file:
-            _write_rows(file, [CSV_COLUMNS])
-            _write_rows(file, self._database.execute(query, (failed_too, OK)))
+        query = f"{episode_query(self.kind)} WHERE ? OR status = ? ORDER BY episodes.problem, episodes.repeat"
+        with writing(self.folder):
+            rows = self._database.execute(query, (failed_too, OK))
+            write_table(self.folder / "results.csv", episode_columns(self.kind), rows)
 
     def write_operators(self, counts: dict[str, int]) -> None:
-        with writing(self.folder), _replacing(self.folder / "operators.csv") as file:
-            _write_rows(file, [("operator", "count"), *counts.items()])
+        with writing(self.folder):
+            write_table(self.folder / "operators.csv", ("operator", "count"), counts.items())
 
     def write_settings(self) -> None:
         header = read_header(self._database)
-        with writing(self.folder), _replacing(self.folder / "settings.json") as file:
+        with writing(self.folder), replacing(self.folder / "settings.json") as file:
             print(json.dumps({key: header[key] for key in ("label", "settings", "versions")}, indent=2), file=file)
 
 
 @contextmanager
 def open_store(folder: Path, header: dict[str, Any], problems: Iterable[Described]) -> Iterator[Store]:
     """Begin a run in `folder`, or resume the one there if it has the same settings and problems."""
+    kind = KINDS[header["kind"]]
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; the run needs a folder")
     with ExitStack() as stack:
@@ -161,11 +168,11 @@ def open_store(folder: Path, header: dict[str, Any], problems: Iterable[Describe
                 stack.enter_context(FileLock(folder / ".lock", timeout=0))
             except Timeout:
                 raise InputError(f"another run is writing to {folder}") from None
-            strangers = [name for name in _OWN_FILES if (folder / name).exists()]
+            strangers = [name for name in _OWN_FILES + (SOLUTIONS_FOLDER,) * kind.built if (folder / name).exists()]
             if strangers and not ((folder / DATABASE).exists() and (folder / DATABASE).stat().st_size):
                 raise InputError(f"{folder} has {strangers[0]} but no run to resume; choose another folder")
             database = stack.enter_context(closing(connect(folder)))
-            store = Store(folder, database)
+            store = Store(folder, database, kind)
             (store.create if is_empty(database) else store.check_same)(header, problems)
         store.write_settings()
         store.write_results(failed_too=False)

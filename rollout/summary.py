@@ -1,21 +1,46 @@
 """Plain-text tables of a run. The database does the counting, so a run's size costs no memory."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..problems.measures import SOLVED_ERROR
+from ..problems.kinds import Kind
+from .records import GAP, episode_tables
 
 if TYPE_CHECKING:
     from .results import Results
 
 _MOST_ROWS = 30
-_MEANS = f"""
-    count(*), sum(status != 'ok'), avg(reward), avg(score), avg(best_cost - optimum <= {SOLVED_ERROR}),
-    avg(iif(status = 'ok', evaluations, NULL)), avg(iif(status = 'ok', seconds, NULL)), avg(best_cost)
-    FROM episodes JOIN problems USING (problem)
-"""
-_HEADS = ("episodes", "failed", "reward", "score", "solved", "evaluations", "seconds", "best cost")
-_FORMATS = (",", ",", ".4f", ".4f", ".0%", ",.0f", ".3f", ".8g")
+
+
+class _Column(NamedTuple):
+    head: str
+    mean: str  # in SQL
+    style: str
+    pooled: bool = True  # whether a mean over different problems says anything
+
+
+def _columns(kind: Kind) -> list[_Column]:
+    counts = [_Column("episodes", "count(*)", "{:,}"), _Column("failed", "sum(status != 'ok')", "{:,}")]
+    measures = [
+        _Column("reward", "avg(reward)", "{:.4f}"),
+        _Column("score", "avg(score)", "{:.4f}"),
+        _Column("solved", f"avg({GAP if kind.built else 'best_cost - optimum'} <= {kind.targets[-1]:g})", "{:.0%}"),
+        _Column(kind.steps, "avg(iif(status = 'ok', evaluations, NULL))", "{:,.0f}"),
+        _Column("seconds", "avg(iif(status = 'ok', seconds, NULL))", "{:.3f}"),
+    ]
+    cost = _Column("best cost", "avg(best_cost)", "{:.8g}", pooled=False)
+    if not kind.built:
+        return [*counts, *measures, cost]
+    facts = [_Column(name.replace("_", " "), f"round(avg({name}), 1)", "{:,.7g}") for name in kind.facts]
+    known = _Column("best known", "avg(optimum)", "{:.8g}", pooled=False)
+    return [
+        *counts,
+        *measures[3:],
+        *facts,
+        cost._replace(pooled=True),
+        known,
+        _Column("gap", f"avg({GAP})", "{:z.2f}%"),
+    ]
 
 
 def printable(text: str, width: int = 400) -> str:
@@ -31,20 +56,28 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def _cells(means: Sequence[float | None]) -> list[str]:
-    return ["-" if value is None else format(value, style) for value, style in zip(means, _FORMATS, strict=True)]
-
-
 def _means_table(results: "Results") -> str:
-    [overall] = results.rows(f"SELECT {_MEANS}")
-    if results.shape[0] <= _MOST_ROWS:
-        groups = results.rows(f"SELECT name, dim, {_MEANS} GROUP BY problem")
-        rows = [[printable(name, 40), str(dim), *_cells(means)] for name, dim, *means in groups]
-        return table([["problem", "dim", *_HEADS], *rows, ["all", "", *_cells(overall)[:-1], ""]])
+    """A row for each problem, or for each size if they are many, and one for all."""
+    kind, columns = results.kind, _columns(results.kind)
+    by_problem = results.shape[0] <= _MOST_ROWS
+    columns = [column for column in columns if by_problem or column.pooled]
+    means = f"{', '.join(column.mean for column in columns)} FROM {episode_tables(kind)}"
+    [overall] = results.rows(f"SELECT {means}")
+    shown = [place for place, mean in enumerate(overall) if mean is not None or not kind.built]
+
+    def cells(values: Sequence[float | None]) -> list[str]:
+        return ["-" if values[place] is None else columns[place].style.format(values[place]) for place in shown]
+
+    heads = [columns[place].head for place in shown]
+    last = [text if columns[place].pooled else "" for place, text in zip(shown, cells(overall), strict=True)]
+    if by_problem:
+        groups = results.rows(f"SELECT name, dim, {means} GROUP BY problem")
+        rows = [[printable(name, 40), str(dim), *cells(values)] for name, dim, *values in groups]
+        return table([["problem", kind.size, *heads], *rows, ["all", "", *last]])
     few = results.one("SELECT count(DISTINCT dim) FROM problems") <= _MOST_ROWS
-    groups = results.rows(f"SELECT min(dim), max(dim), {_MEANS} GROUP BY {'dim' if few else 'length(dim)'}")
-    rows = [[str(low) if low == high else f"{low}-{high}", *_cells(means)[:-1]] for low, high, *means in groups]
-    return table([["dim", *_HEADS[:-1]], *rows, ["all", *_cells(overall)[:-1]]])
+    groups = results.rows(f"SELECT min(dim), max(dim), {means} GROUP BY {'dim' if few else 'length(dim)'}")
+    rows = [[str(low) if low == high else f"{low}-{high}", *cells(values)] for low, high, *values in groups]
+    return table([[kind.size, *heads], *rows, ["all", *last]])
 
 
 def pipelines_text(results: "Results", most: int) -> str:
@@ -65,7 +98,8 @@ def _warnings(results: "Results") -> str:
     if lines:
         lines.insert(0, "Failed episodes, which the means leave out:")
     if infeasible := results.one("SELECT count(*) FROM episodes WHERE status = 'ok' AND violation > 0"):
-        lines.append(f"Episodes that found no feasible point, and count with reward 0: {infeasible:,}")
+        what = "solution" if results.kind.built else "point"
+        lines.append(f"Episodes that found no feasible {what}, and count with reward 0: {infeasible:,}")
     if missing := results.shape[0] * results.shape[1] - results.one("SELECT count(*) FROM episodes"):
         lines.append(f"Episodes that have not run yet: {missing:,}")
     return "\n".join(lines)

@@ -3,12 +3,14 @@
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..agents.builders import Builder
 from ..agents.designing import sample_features
 from ..features import DESIGNER_FEATURES, ELA_FEATURES, ela
 from ..operators.episode import run_episode
@@ -17,13 +19,15 @@ from ..operators.registry import all_operators
 from ..operators.sample import Sample, take_sample
 from ..operators.seeds import episode_seed
 from ..problems.arrays import Floats
-from ..problems.measures import area, reward
+from ..problems.kinds import FUNCTIONS, Construction
+from ..problems.measures import Trace, reward
 from ..problems.problem import Problem
 from ..problems.suites import resolve_budget
 from .baselines import run_baseline
 from .cluster.worker import users_place
 from .deadline import Deadline, TimedOut
 from .records import OK, EpisodeRecord
+from .solutions import solution_record
 
 FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
 MAX_ELA_DIM = 100
@@ -34,7 +38,7 @@ _MOST_SAMPLE_BYTES = 8_000_000
 class Job:
     """What all episodes of a run share. It travels to each worker once."""
 
-    problems: Sequence[Problem]
+    problems: Sequence[Any]
     budget: int | str | None
     seed: int
     pipeline: Pipeline | None
@@ -43,6 +47,7 @@ class Job:
     method: str
     timeout: float | None
     remote: bool
+    builder: Builder | None = None
 
 
 @dataclass(frozen=True)
@@ -71,14 +76,16 @@ def ray_ela(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
 
 def ray_all(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
     """Run each episode to its end."""
-    return _work_through(job, chunk, time_slice, _search)
+    with job.builder.ready() if job.builder else nullcontext():
+        return _work_through(job, chunk, time_slice, _build if job.builder else _search)
 
 
-_Stage = Callable[[Job, Work, Problem, Deadline], Work | EpisodeRecord]
+_Stage = Callable[[Job, Work, Any, Deadline], Work | EpisodeRecord]
 
 
 def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _Stage) -> Answer:
-    all_operators()  # Loads the library before any episode's clock starts.
+    if not job.builder:
+        all_operators()  # Loads the library before any episode's clock starts.
     problem_at = lru_cache(maxsize=1)(job.problems.__getitem__)
     items: list[Work | EpisodeRecord] = []
     seconds, sample_bytes = 0.0, 0
@@ -130,17 +137,45 @@ def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Episo
     trace, optimum = outcome.trace, problem.optimum
     if not len(trace.costs) and not (problem.constraints and np.isfinite(outcome.cost)):
         return failure(work, "error", "every cost was NaN or infinite")._replace(evaluations=int(outcome.evaluations))
-    best = float(trace.costs[-1]) if len(trace.costs) else np.inf
-    return _record(work, OK, "" if len(trace.costs) else "no feasible point was found")._replace(
+    return _finished(work, trace, "no feasible point was found")._replace(
         pipeline=str(work.pipeline or job.method),
         evaluations=int(outcome.evaluations),
         generations=int(outcome.generations),
-        reward=reward(outcome.start_cost, best, optimum, outcome.sample_median),
-        score=None if optimum is None else area(trace.hits(optimum), problem.dim, budget),
-        best_cost=best,
+        reward=reward(outcome.start_cost, _best(trace), optimum, outcome.sample_median),
+        score=FUNCTIONS.score(trace, optimum, problem.dim, budget),
         violation=float(outcome.violation),
         start_cost=float(outcome.start_cost),
         best_x=np.asarray(outcome.x, "<f8").tobytes(),
+    )
+
+
+def _build(job: Job, work: Work, problem: Construction, deadline: Deadline) -> EpisodeRecord:
+    assert job.builder is not None
+    # Seeded by content, so that a file gives the same result under any name.
+    budget, seed = resolve_budget(problem, job.budget), episode_seed(job.seed, problem.digest(), work.repeat)
+    with deadline:
+        built = job.builder.build(problem, budget, seed)
+    kind, start, work = job.builder.kind, float(built.start_cost), replace(work, seconds=deadline.seconds)
+    bound = start - abs(start) if problem.optimum is None else problem.optimum
+    return _finished(work, built.trace, "no construction was feasible and complete")._replace(
+        pipeline=built.pipeline,
+        evaluations=int(built.constructions),
+        generations=int(built.rounds),
+        reward=reward(start, _best(built.trace), bound, np.nan) if built.solution else 0.0,
+        score=kind.score(built.trace, problem.optimum, problem.dim, budget),
+        violation=0.0 if built.solution else np.inf,
+        start_cost=start,
+        solution=solution_record(kind, built.solution) if built.solution else None,
+    )
+
+
+def _best(trace: Trace) -> float:
+    return float(trace.costs[-1]) if len(trace.costs) else np.inf
+
+
+def _finished(work: Work, trace: Trace, if_empty: str) -> EpisodeRecord:
+    return _record(work, OK, "" if len(trace.costs) else if_empty)._replace(
+        best_cost=_best(trace),
         trace_evaluations=np.asarray(trace.evaluations, "<i8").tobytes(),
         trace_costs=np.asarray(trace.costs, "<f8").tobytes(),
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
@@ -53,13 +54,14 @@ def blaming(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None
         raise (sources[named[1] or "task"][int(named[2] or 0)] if named else fleet).error(str(error)) from None
 
 
-def read_lines(path: Path) -> list[Line]:
+def read_lines(path: Path, most: int | None = None) -> list[Line]:
     """Stripped, and without blank lines and # comments."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is above the limit of {MAX_FILE_BYTES // 10**6} MB")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = [Line(path, n, text) for n, raw in enumerate(file, 1) if (text := raw.strip()) and text[0] != "#"]
+            every = (Line(path, n, text) for n, raw in enumerate(file, 1) if (text := raw.strip()) and text[0] != "#")
+            lines = list(islice(every, most))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if not lines:

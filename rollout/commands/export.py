@@ -15,8 +15,8 @@ class Options:
     """A run folder."""
     out: Path | None = None
     """The folder to write to. The default is RUN/export."""
-    format: tuple[Literal["csv", "numpy", "ioh"], ...] = ("csv", "numpy", "ioh")
-    """One or more formats."""
+    format: tuple[Literal["csv", "numpy", "ioh", "solutions"], ...] = ("csv", "numpy", "ioh", "solutions")
+    """One or more formats. Only routes and trees have solutions."""
 
 
 def main(options: Options) -> int:

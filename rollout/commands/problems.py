@@ -14,8 +14,8 @@ _ROWS_MEASURED = 500  # for the widths of columns; later rows are printed as the
 class Options:
     """List the suites, or the problems of one."""
 
-    suite: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="SUITE")] = None
-    """A suite's name, or a Python file of problems. Without it, the suites are listed."""
+    suite: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="SUITE|FILE")] = ()
+    """Suites, Python files of problems, or data files. Without any, the suites are listed."""
     count: int | None = None
     """How many problems."""
     dims: tuple[int, ...] = ()
@@ -25,9 +25,10 @@ class Options:
 
 
 def main(options: Options) -> int:
+    from ...problems.choosing import choose_problems
     from ...problems.suites import RECIPES, SUMMARIES, resolve_budget, suite
 
-    if options.suite is None:
+    if not options.suite:
         rows = []
         for name, summary in SUMMARIES.items():
             problems = suite(name)
@@ -37,8 +38,9 @@ def main(options: Options) -> int:
         _print_table(("suite", "problems", "dimensions", "what it holds"), rows)
         return 0
 
+    problems, kind, _ = choose_problems(options.suite, options.count, options.dims or None, options.seed)
     _print_table(
-        ("dim", "budget", "optimum", "problem"),
+        (kind.size, "budget", "best known" if kind.built else "optimum", "problem"),
         (
             (
                 str(problem.dim),
@@ -46,7 +48,7 @@ def main(options: Options) -> int:
                 "unknown" if problem.optimum is None else f"{problem.optimum:.10g}",
                 problem.name if problem.name.isprintable() else repr(problem.name),
             )
-            for problem in suite(options.suite, count=options.count, dims=options.dims, seed=options.seed)
+            for problem in problems
         ),
     )
     return 0

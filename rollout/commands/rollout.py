@@ -22,21 +22,23 @@ class Options:
     """
 
     problems: Annotated[tuple[str, ...], arg(metavar="SUITE|FILE ...")] = ("generated",)
-    """Suites (`optloom problems` lists them) or Python files of problems."""
+    """Suites (`optloom problems` lists them), Python files, or TSPLIB, CVRPLIB, Solomon or ClassBench files."""
     count: Annotated[int | None, arg(metavar="N")] = None
     """How many problems to take from each; by default the suite's own number."""
     dims: Annotated[tuple[int, ...] | None, arg(metavar="D ...")] = None
-    """Dimensions; by default the suite's own."""
+    """Dimensions, or numbers of tasks; by default the suite's own."""
     suite_seed: Annotated[int, arg(metavar="N")] = 0
     """Chooses other instances of a suite's problems."""
     budget: Annotated[str | None, arg(metavar="N|ND")] = None
-    """Evaluations per episode, as 5000 or 2000D; by default the problem's own, else 2000D."""
+    """Evaluations per episode, as 5000 or 2000D; by default the problem's own, else 2000D.
+    For routes and trees it counts constructions."""
     repeats: Annotated[int, arg(metavar="N")] = 2
     """Episodes per problem."""
     seed: Annotated[int, arg(metavar="N")] = 0
     """Seeds the searches. The problems stay the same."""
     pipeline: Annotated[str | None, arg(metavar="PRESET|TEXT")] = None
-    """Run this pipeline on every problem; by default the policy designs one for each episode."""
+    """Run this pipeline on every problem; by default the policy designs one for each episode.
+    For routes: learned (the default), learned-raw or nearest. For trees: learned (the default) or hicuts."""
     policy: Annotated[str, arg(metavar="NAME|PATH")] = "default"
     """default, untrained, or a file or folder from `optloom train`."""
     controller: Annotated[str | None, arg(metavar="on|off|FILE:NAME")] = None
@@ -50,7 +52,7 @@ class Options:
     address: Annotated[str | None, arg(metavar="HOST:PORT|auto")] = None
     """An existing Ray cluster; by default a private Ray starts on this machine."""
     device: Annotated[str, arg(metavar="DEVICE")] = "cpu"
-    """Where the designer runs, such as cuda. Episodes always run on CPUs."""
+    """Where the designer runs, such as cuda. Routes and trees are built there, without workers."""
     timeout: Annotated[float | None, arg(metavar="SECONDS")] = None
     """Fail an episode that takes longer, compilation aside."""
     out: Annotated[str | None, arg(metavar="FOLDER")] = None
@@ -61,6 +63,7 @@ class Options:
 
 def main(options: Options) -> int:
     from ..running import run
+    from ..solutions import SOLUTIONS_FOLDER
     from ..store import BOARD_FOLDER
 
     out = Path(options.out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
@@ -93,6 +96,8 @@ def main(options: Options) -> int:
         raise
     print(f"\n{results.summary()}\n")
     print(f"Results: {out / 'results.csv'}, after {time.perf_counter() - start:.1f} s")
+    if results.kind.built:
+        print(f"{results.kind.name.capitalize() + ':':<9}{out / SOLUTIONS_FOLDER}")
     print(f"Charts:  tensorboard --logdir {shlex.quote(str(out / BOARD_FOLDER))}")
     if failed := results.one("SELECT count(*) FROM episodes WHERE status != 'ok'"):
         again = f"the same command with --out {shlex.quote(str(out))} tries them again"

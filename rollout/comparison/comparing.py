@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -35,17 +35,21 @@ class Standing:
     speed_up: float  # over the first run
     score_rank: float
     final_rank: float
+    gap: float | None  # of routes and trees: the mean final one, in percent
+    seconds: float = field(compare=False)  # the mean of its episodes
 
 
 class Comparison:
     def __init__(self, runs: Sequence[Results], labels: list[str]) -> None:
         self.labels = labels
         rows = problem_rows(runs, self.labels)
+        self.kind = runs[0].kind
         self.problems = runs[0].problems
         self.dims = np.array([problem.dim for problem in self.problems])
+        self.step_units = np.array([self.kind.step_unit(problem.dim) for problem in self.problems])
         self.budgets = np.array([problem.budget for problem in self.problems])
         self.unknown_optima = sum(problem.optimum is None for problem in self.problems)
-        longest = max((self.budgets / self.dims).max(), 2)
+        longest = max((self.budgets / self.step_units).max(), 2)
         self.marks: Floats = np.geomspace(1, longest, MARKS)
         scales = error_scales(runs, rows)
         self.methods = [
@@ -76,6 +80,8 @@ class Comparison:
                 speed_up=speed_up(method, self.methods[0], self.problems),
                 score_rank=float(score_rank),
                 final_rank=float(final_rank),
+                gap=float(method.final_errors.mean()) if self.kind.built else None,
+                seconds=float(method.run.seconds.mean()),
             )
             for method, score_rank, final_rank in zip(
                 self.methods, mean_ranks(-self.scores), mean_ranks(self.final_errors), strict=True
@@ -106,7 +112,7 @@ class Comparison:
         groups = {}
         for band in np.unique(bands):
             low, high = self.dims[bands == band].min(), self.dims[bands == band].max()
-            groups[f"D = {low}" if low == high else f"D = {low} to {high}"] = np.flatnonzero(bands == band)
+            groups[self.sizes_text(str(low) if low == high else f"{low} to {high}")] = np.flatnonzero(bands == band)
         return groups
 
     @cached_property
@@ -116,11 +122,18 @@ class Comparison:
             groups[problem.family].append(place)
         return {family: np.array(places) for family, places in groups.items()}
 
+    def sizes_text(self, sizes: str) -> str:
+        return f"{sizes} {self.kind.size}" if self.kind.built else f"D = {sizes}"
+
     def standing_rows(self) -> list[list[str]]:
         heads = ["run", "episodes", "failed", "score", "reached", "solved", "speed-up", "score rank", "final rank"]
+        if self.kind.built:
+            heads[3:3] = ["gap", "seconds"]
         return [heads] + [
             [
-                *(row.label, f"{row.episodes:,}", f"{row.failed:,}", f"{row.score:.3f}", f"{row.reached:.1%}"),
+                *(row.label, f"{row.episodes:,}", f"{row.failed:,}"),
+                *((f"{row.gap:z.2f}%", f"{row.seconds:.2f}") if self.kind.built else ()),
+                *(f"{row.score:.3f}", f"{row.reached:.1%}"),
                 *(f"{row.solved:.1%}", "-" if np.isnan(row.speed_up) else f"{row.speed_up:.2f}"),
                 *(f"{row.score_rank:.2f}", f"{row.final_rank:.2f}"),
             ]
@@ -150,7 +163,12 @@ class Comparison:
                 notes.append(f"{method.label} has failed episodes ({kinds}); each counts as a miss of every target.")
             if empty := np.count_nonzero(run.best_cost == np.inf):
                 notes.append(f"{method.label} found no feasible, finite cost in {empty:,} of its episodes.")
-        if self.unknown_optima:
+        if self.unknown_optima and self.kind.built:
+            notes.append(
+                f"No best known cost is given for {self.unknown_optima:,} of the problems. Their gaps are to the "
+                "best that any of these runs found, so adding a run can change them."
+            )
+        elif self.unknown_optima:
             notes.append(
                 f"No optimum is known for {self.unknown_optima:,} of the problems. Their errors are percent of the "
                 "gap from the first cost to the best that any of these runs found, so adding a run can change them."

@@ -1,38 +1,34 @@
-"""`export`: a run as CSV tables, a NumPy archive and IOHanalyzer's files."""
+"""`export`: a run as CSV tables, a NumPy archive, IOHanalyzer's files, and its routes or trees."""
 
-import csv
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...problems.errors import InputError
-from ...problems.measures import TARGET_ERRORS
 from ..results import Results
-from ..store import CSV_COLUMNS, spreadsheet_safe, writing
+from ..solutions import SOLUTIONS_FOLDER, SolutionFiles
+from ..store import writing
+from ..tables import episode_columns, episode_query, write_table
 from .comparing import RunLike, as_results
 from .iohanalyzer import write_iohanalyzer
 
 FORMAT_VERSION = 1
 _KEYS = ("problem", "dim", "repeat")
-_JOINED = "FROM episodes JOIN problems USING (problem) ORDER BY episodes.problem, repeat"
+_IN_ORDER = "ORDER BY episodes.problem, episodes.repeat"
 _ARRAYS = (
     *("reward", "score", "best_cost", "start_cost", "violation", "seconds", "evaluations", "generations"),
-    *("status", "best_x", "features", "marks", "curves", "hits"),
+    *("status", "marks", "curves", "hits"),
 )
 
 
-def _write_table(path: Path, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(spreadsheet_safe, row) for row in chain([heads], rows))
-
-
 def _vectors(run: Results, column: str) -> Iterator[tuple[list[Any], list[float]]]:
-    for *key, packed in run.rows(f"SELECT name, dim, repeat, {column} {_JOINED}"):
+    for *key, packed in run.rows(
+        f"SELECT name, dim, repeat, {column} FROM episodes JOIN problems USING (problem) {_IN_ORDER}"
+    ):
         if packed:
             yield key, np.frombuffer(packed, "<f8").tolist()
 
@@ -44,12 +40,14 @@ def _improvements(run: Results) -> Iterator[tuple[Any, ...]]:
 
 
 def _write_csv(run: Results, folder: Path) -> None:
-    _write_table(folder / "episodes.csv", CSV_COLUMNS, run.rows(f"SELECT name, {', '.join(CSV_COLUMNS[1:])} {_JOINED}"))
-    _write_table(folder / "traces.csv", (*_KEYS, "evaluation", "best_cost"), _improvements(run))
+    write_table(folder / "episodes.csv", episode_columns(run.kind), run.rows(f"{episode_query(run.kind)} {_IN_ORDER}"))
+    write_table(folder / "traces.csv", (*_KEYS, "evaluation", "best_cost"), _improvements(run))
+    if run.kind.built:
+        return
     features = (key + values for key, values in _vectors(run, "features"))
-    _write_table(folder / "features.csv", (*_KEYS, *run.feature_names), features)
+    write_table(folder / "features.csv", (*_KEYS, *run.feature_names), features)
     points = ([*key, *entry] for key, values in _vectors(run, "best_x") for entry in enumerate(values))
-    _write_table(folder / "best_points.csv", (*_KEYS, "variable", "value"), points)
+    write_table(folder / "best_points.csv", (*_KEYS, "variable", "value"), points)
 
 
 def _write_numpy(run: Results, folder: Path) -> None:
@@ -64,24 +62,32 @@ def _write_numpy(run: Results, folder: Path) -> None:
         "dim": dims,
         "budget": budgets,
         "optimum": np.array(optima, dtype=float),
-        "target_errors": TARGET_ERRORS,
+        f"target_{run.kind.error}s": run.kind.targets,
         "feature_names": np.array(run.feature_names, dtype=str),
         "pipelines": texts.astype(str),
         "pipeline_index": pipeline_index.reshape(run.shape),
-        **{name: getattr(run, name) for name in _ARRAYS},
+        **{name: getattr(run, name) for name in _ARRAYS + (("gap",) if run.kind.built else ("best_x", "features"))},
     }
     np.savez_compressed(folder / "results.npz", **arrays)
+
+
+def _write_solutions(run: Results, folder: Path) -> None:
+    if run.kind.built:
+        files = SolutionFiles(folder / SOLUTIONS_FOLDER, run.kind, [problem.name for problem in run.problems])
+        for row in run.rows("SELECT problem, repeat, solution FROM solutions"):
+            files.write(*row)
 
 
 _WRITERS: dict[str, Callable[[Results, Path], None]] = {
     "csv": _write_csv,
     "numpy": _write_numpy,
     "ioh": lambda run, folder: write_iohanalyzer(run, folder / "ioh"),
+    "solutions": _write_solutions,
 }
 
 
 def export(run: RunLike, out: str | os.PathLike[str], formats: str | Sequence[str] = tuple(_WRITERS)) -> list[Path]:
-    """Write a run into the folder `out`, in any of the formats 'csv', 'numpy' and 'ioh'. Nothing is overwritten."""
+    """Write a run into the folder `out`, as any of 'csv', 'numpy', 'ioh' and 'solutions'. Nothing is overwritten."""
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats)
     if not chosen or chosen.keys() - _WRITERS.keys():
         raise InputError(f"the formats are {', '.join(_WRITERS)}, not {list(chosen)}")

@@ -2,32 +2,27 @@
 
 import io
 import math
-import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
-from ...problems.measures import TARGET_ERRORS
+from ...problems.kinds import ROUTES
 from ..store import writing
-from ..summary import printable
 from .comparing import Comparison
+from .drawings import routes_figure, trees_figure
+from .panels import panels
 from .statistics import expected_running_time
 
 FORMATS = ("svg", "png", "pdf")
 MOST_FAMILY_PANELS = 32
 LARGEST_ERROR = 1e30
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
-DASHES = ("-", "--", ":", "-.")
 STYLE = {
     "text.parse_math": False,  # Names may hold dollar signs.
     "svg.fonttype": "none",
@@ -48,7 +43,7 @@ Draw = Callable[[Axes, Comparison, Ints], None]
 
 
 def _within_budget(comparison: Comparison, places: Ints) -> slice:
-    longest = (comparison.budgets[places] / comparison.dims[places]).max()
+    longest = (comparison.budgets[places] / comparison.step_units[places]).max()
     return slice(max(int(comparison.marks.searchsorted(longest)) + 1, 2))
 
 
@@ -65,7 +60,7 @@ def _span_decades(axes: Axes, values: list[Floats]) -> None:
 def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
     marks = comparison.marks[_within_budget(comparison, places)]
     for method in comparison.methods:
-        hits = np.sort(method.hits[places] / comparison.dims[places, None, None], axis=None)
+        hits = np.sort(method.hits[places] / comparison.step_units[places, None, None], axis=None)
         axes.plot(marks, hits.searchsorted(marks, side="right") / len(hits))
     axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(0, 1.02))
 
@@ -74,7 +69,7 @@ def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
     shown = _within_budget(comparison, places)
     marks, drawn = comparison.marks[shown], []
     for method in comparison.methods:
-        errors = method.errors[places, :, shown]
+        errors = np.maximum(method.errors[places, :, shown], comparison.kind.targets[-1])
         # Order statistics, because interpolating towards an infinite error is undefined.
         quartiles = np.quantile(errors, [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
         quartiles[1] = np.median(errors, axis=(0, 1))
@@ -88,79 +83,68 @@ def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
 
 
 def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
-    dims, drawn = comparison.dims[places, None], []
+    units, targets, drawn = comparison.step_units[places, None], comparison.kind.targets, []
     for method in comparison.methods:
-        drawn.append(expected_running_time(method.hits[places] / dims[..., None], method.spent[places] / dims))
-        axes.plot(TARGET_ERRORS, np.where(np.isfinite(drawn[-1]), drawn[-1], np.nan))
+        drawn.append(expected_running_time(method.hits[places] / units[..., None], method.spent[places] / units))
+        axes.plot(targets, np.where(np.isfinite(drawn[-1]), drawn[-1], np.nan))
     _span_decades(axes, drawn)
-    axes.set(xscale="log", xlim=(TARGET_ERRORS[0], TARGET_ERRORS[-1]))
+    axes.set(xscale="log", xlim=(targets[0], targets[-1]))
 
 
-_KINDS: dict[str, tuple[Draw, str, str]] = {
-    "ecdf": (_ecdf, "evaluations / D", "share of targets reached"),
-    "convergence": (_convergence, "evaluations / D", "error"),
-    "ert": (_running_time, "target error", "ERT / D"),
-}
-
-
-def _look(number: int) -> dict[str, Any]:
-    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number // len(COLOURS)]}
+def _charts(comparison: Comparison) -> dict[str, tuple[Draw, str, str]]:
+    """How each is drawn, and the labels of its axes."""
+    built = comparison.kind.built
+    steps, error = ("constructions", "gap in %") if built else ("evaluations / D", "error")
+    return {
+        "ecdf": (_ecdf, steps, "share of targets reached"),
+        "convergence": (_convergence, steps, error),
+        "ert": (_running_time, f"target {error}", "ERT" if built else "ERT / D"),
+    }
 
 
 def _power_of_ten(value: float, _: float) -> str:
     return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
 
 
-def _figure(comparison: Comparison, kind: str, groups: dict[str, Ints]) -> Figure:
-    draw, x_label, y_label = _KINDS[kind]
-    columns = len(groups) if len(groups) <= 4 else 3 if len(groups) in (5, 6, 9) else 4
-    rows, labels = math.ceil(len(groups) / columns), comparison.labels
-    width = (7.0, 9.0, 10.5, 10.5)[columns - 1]
-    legend_columns = max(1, min(len(labels), int(width / (0.7 + 0.075 * max(map(len, labels))))))
-    # In inches. Fixed margins, because Matplotlib's layout engines take longer than the drawing.
-    panel_height, row_gap, bottom = 2.3 if rows == 1 else 1.7, 0.75, 0.5
-    top = 0.5 + 0.2 * math.ceil(len(labels) / legend_columns)
-    height = top + rows * panel_height + (rows - 1) * row_gap + bottom
-    figure = Figure(figsize=(width, height))
-    figure.subplots_adjust(
-        0.7 / width, bottom / height, 1 - 0.2 / width, 1 - top / height, 0.24, row_gap / panel_height
-    )
-    looks = [_look(number) for number in range(len(labels))]
-    for number, (title, places) in enumerate(groups.items()):
-        axes = figure.add_subplot(rows, columns, number + 1)
-        axes.set_prop_cycle(color=[look["color"] for look in looks], linestyle=[look["linestyle"] for look in looks])
+def _figure(comparison: Comparison, chart: str, groups: dict[str, Ints]) -> Figure:
+    draw, x_label, y_label = _charts(comparison)[chart]
+    figure, grid = panels(list(groups), comparison.labels, x_label, y_label)
+    for axes, places in zip(grid, groups.values(), strict=True):
         draw(axes, comparison, places)
-        axes.set_title(
-            textwrap.fill(printable(title, 60), 32, break_on_hyphens=False), size=10 if len(title) < 28 else 8
-        )
-        axes.set_xlabel(x_label if number >= len(groups) - columns else "")
-        axes.set_ylabel(y_label if number % columns == 0 else "")
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
                 axis.set_major_locator(ticker.LogLocator(numticks=7))
                 axis.set_major_formatter(_power_of_ten)
                 axis.set_minor_locator(ticker.NullLocator())
-    handles = [Line2D([], [], **look) for look in looks]
-    figure.legend(handles, labels, loc="upper center", ncols=legend_columns, frameon=False)
     return figure
 
 
-def render_figures(comparison: Comparison, file_format: str) -> dict[str, bytes]:
-    """Files' contents under the names 'ecdf', 'convergence' and 'ert'; the first two also with '-by-family'."""
+def _figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     dimensions, families = comparison.by_dimension, comparison.by_family
     if len(dimensions) > 1:
-        dimensions = {"all problems": np.arange(len(comparison.problems)), **dimensions}
-    plans = [(kind, kind, dimensions) for kind in _KINDS]
+        dimensions = {
+            "all problems": np.arange(len(comparison.problems)),
+            **({} if comparison.kind.built else dimensions),
+        }
+    for chart in _charts(comparison):
+        yield chart, _figure(comparison, chart, dimensions)
     if len(families) > 1:
         shown = dict(list(families.items())[:MOST_FAMILY_PANELS])
-        plans += [(f"{kind}-by-family", kind, shown) for kind in ("ecdf", "convergence")]
+        for chart in ("ecdf", "convergence"):
+            yield f"{chart}-by-family", _figure(comparison, chart, shown)
+    if comparison.kind.built and (drawn := (routes_figure if comparison.kind == ROUTES else trees_figure)(comparison)):
+        yield comparison.kind.name, drawn
+
+
+def render_figures(comparison: Comparison, file_format: str) -> dict[str, bytes]:
+    """Files' contents: 'ecdf', 'convergence' and 'ert'; the first two also '-by-family'; and 'routes' or 'trees'."""
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
     files = {}
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer of an SVG brings its own fonts.
-        for name, kind, groups in plans:
+        for name, figure in _figures(comparison):
             content = io.BytesIO()
-            _figure(comparison, kind, groups).savefig(content, format=file_format, metadata=undated)
+            figure.savefig(content, format=file_format, metadata=undated)
             files[name] = content.getvalue()
     return files
 

@@ -32,6 +32,10 @@ def problem_rows(runs: Sequence[Results], labels: Sequence[str]) -> list[Ints]:
     places = {problem.identity: place for place, problem in enumerate(runs[0].problems)}
     digests = _digests(runs[0])
     for run, label in zip(runs, labels, strict=True):
+        if run.kind != runs[0].kind:
+            raise InputError(
+                f"cannot compare {labels[0]}, a run of {runs[0].kind.plural}, with one of {run.kind.plural}"
+            )
         if cause := _difference(runs[0].problems, digests, run, (labels[0], label)):
             raise InputError(f"cannot compare {labels[0]} with {label}: {cause}")
         if missing := np.count_nonzero(run.status == MISSING):
@@ -53,11 +57,11 @@ def _difference(first: list[ProblemRecord], digests: dict[str, str], run: Result
     for ours in first:
         other = theirs[ours.identity]
         if ours.budget != other.budget:
-            return f"their budgets differ; {_name(ours)} has {ours.budget} and {other.budget} evaluations"
+            return f"their budgets differ; {_name(ours)} has {ours.budget} and {other.budget} {run.kind.steps}"
         if ours.optimum != other.optimum:
             return f"their problems differ; {_name(ours)} has the optima {ours.optimum} and {other.optimum}"
         if digests[ours.identity] != their_digests[ours.identity]:
-            return f"their problems differ; the code, arguments or bounds of {_name(ours)} changed between the runs"
+            return f"their problems differ; {run.kind.content} of {_name(ours)} changed between the runs"
     return ""
 
 

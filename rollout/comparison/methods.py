@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.measures import SOLVED_ERROR, TARGET_ERRORS, area
+from ...problems.measures import SOLVED_ERROR, area
 from ..records import ProblemRecord
 from ..results import Results
 
@@ -35,7 +35,8 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
     """Per problem, the cost that counts as error 0, and the cost difference that counts as error 1.
 
     Without a known optimum these are the best cost of all episodes, and 1% of the gap from there to their median first
-    cost. So the targets span the whole gap, whatever the units of the costs.
+    cost. So the targets span the whole gap, whatever the units of the costs. For routes and trees the unit is
+    always 1% of the cost at error 0.
     """
     optima = np.array([problem.optimum for problem in runs[0].problems], dtype=float)
     units = np.ones(len(optima))
@@ -49,23 +50,28 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
         optima[place] = lasts.min()
         gaps = firsts / 100 - lasts.min() / 100
         units[place] = np.median(gaps) or gaps.max() or 1.0
-    return optima, units
+    kind = runs[0].kind
+    return optima, np.array([kind.error_unit(optimum) for optimum in optima]) if kind.built else units
 
 
 def measure(
     label: str, run: Results, rows: Ints, problems: list[ProblemRecord], scales: tuple[Floats, Floats], marks: Floats
 ) -> Method:
-    """`marks` are evaluations per variable; the last is no less than any problem's budget."""
-    hits = np.full((*run.shape, len(TARGET_ERRORS)), np.inf)
+    """`marks` are in the kind's unit of steps; the last is no less than any problem's budget."""
+    kind = run.kind
+    hits = np.full((*run.shape, len(kind.targets)), np.inf)
     errors = np.full((*run.shape, len(marks)), np.inf)
     scores, spent = np.zeros(run.shape), np.empty(run.shape)
     spent[:] = [[problem.budget] for problem in problems]
     for own_place, repeat, trace in run.traces():
         place = rows[own_place]
         problem, optimum, unit = problems[place], scales[0][place], scales[1][place]
+        per = kind.step_unit(problem.dim)
         with np.errstate(over="ignore"):
-            hits[place, repeat] = trace.hits(optimum, np.minimum(TARGET_ERRORS * unit, np.finfo(float).max))
-            errors[place, repeat] = (trace.best_at(np.rint(marks * problem.dim).astype(np.int64)) - optimum) / unit
-        scores[place, repeat] = area(hits[place, repeat], problem.dim, problem.budget)
+            hits[place, repeat] = trace.hits(optimum, np.minimum(kind.targets * unit, np.finfo(float).max))
+            errors[place, repeat] = (trace.best_at(np.rint(marks * per).astype(np.int64)) - optimum) / unit
+        scores[place, repeat] = area(hits[place, repeat], per, problem.budget)
         spent[place, repeat] = run.evaluations[own_place, repeat]
-    return Method(label, run, rows, hits, np.maximum(errors, SOLVED_ERROR), scores, spent)
+    # A best known cost can be beaten. Rounding lets equal routes tie, in whatever order their costs were summed.
+    errors = errors.round(9) if kind.built else np.maximum(errors, SOLVED_ERROR)
+    return Method(label, run, rows, hits, errors, scores, spent)

@@ -11,17 +11,19 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
-from ...problems.measures import TARGET_ERRORS
 from ..store import writing
 from ..summary import printable
 from .comparing import Comparison
-from .figures import COLOURS, MOST_FAMILY_PANELS, render_figures
+from .drawings import MOST_PROBLEMS, MOST_RUNS
+from .figures import MOST_FAMILY_PANELS, render_figures
 from .methods import Method
+from .panels import COLOURS
 from .statistics import expected_running_time
 
 MOST_ROWS = 200
 MOST_PIPELINES = 5
-ERT_TARGETS = (5, 15, 25, 35, 50)  # places in TARGET_ERRORS: 1e1, 1e-1, 1e-3, 1e-5 and 1e-8
+ERT_ERRORS = (5, 15, 25, 35, 50)  # places among the targets: 1e1, 1e-1, 1e-3, 1e-5 and 1e-8
+ERT_GAPS = (10, 20, 30, 50)  # 10%, 1%, 0.1% and 0.001%
 
 
 class Cell(NamedTuple):
@@ -46,6 +48,10 @@ def _marked(texts: list[str], losses: Floats) -> list[Cell]:
     return [Cell(text, loss == losses.min() < losses.max()) for text, loss in zip(texts, losses, strict=True)]
 
 
+def _size(comparison: Comparison) -> str:
+    return comparison.kind.size if comparison.kind.built else "D"
+
+
 def _first(groups: dict[str, Ints]) -> list[tuple[str, Ints]]:
     return [(printable(name, 60), places) for name, places in list(groups.items())[:MOST_ROWS]]
 
@@ -56,7 +62,11 @@ def _group_table(comparison: Comparison, head: str, groups: dict[str, Ints]) -> 
         scores = comparison.scores[:, places].mean(axis=1)
         reached = [np.isfinite(method.hits[places]).mean() for method in comparison.methods]
         texts = [f"{score:.3f} ({share:.0%})" for score, share in zip(scores, reached, strict=True)]
-        rows.append([Cell(name), Cell(f"{len(places):,}"), *_marked(texts, -scores)])
+        losses = -scores
+        if comparison.kind.built:
+            losses = np.array([method.final_errors[places].mean() for method in comparison.methods])
+            texts = [f"{gap:z.2f}%" for gap in losses]
+        rows.append([Cell(name), Cell(f"{len(places):,}"), *_marked(texts, losses)])
     return Table([head, "problems", *comparison.labels], rows, len(groups) - len(rows))
 
 
@@ -73,7 +83,8 @@ def _problem_table(comparison: Comparison) -> Table:
         ]
         for place, problem in enumerate(comparison.problems[:MOST_ROWS])
     ]
-    return Table(["problem", "D", "budget", "optimum", *comparison.labels], rows, len(comparison.problems) - len(rows))
+    heads = ["problem", _size(comparison), "budget", "best known" if comparison.kind.built else "optimum"]
+    return Table([*heads, *comparison.labels], rows, len(comparison.problems) - len(rows))
 
 
 def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
@@ -81,7 +92,7 @@ def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
     for place, problem in enumerate(comparison.problems):
         groups[problem.family, problem.dim].append(place)
     tables = {}
-    for target in ERT_TARGETS:
+    for target in ERT_GAPS if comparison.kind.built else ERT_ERRORS:
         rows = []
         for (family, dim), places in list(groups.items())[:MOST_ROWS]:
             hits = [method.hits[places, :, target, None] for method in comparison.methods]
@@ -92,7 +103,10 @@ def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
                 for time, own in zip(times, hits, strict=True)
             ]
             rows.append([Cell(printable(family, 60)), Cell(str(dim)), *_marked(texts, times)])
-        tables[f"{TARGET_ERRORS[target]:g}"] = Table(["family", "D", *comparison.labels], rows, len(groups) - len(rows))
+        goal = ("a gap of {:g}%" if comparison.kind.built else "an error of {:g}").format(
+            comparison.kind.targets[target]
+        )
+        tables[goal] = Table(["family", _size(comparison), *comparison.labels], rows, len(groups) - len(rows))
     return tables
 
 
@@ -118,7 +132,7 @@ def _describe_run(comparison: Comparison, number: int) -> dict[str, object]:
     return {
         "label": method.label,
         "colour": COLOURS[number % len(COLOURS)],
-        "pipelines": designed.most_common(MOST_PIPELINES) if run.operator_counts else [],
+        "pipelines": designed.most_common(MOST_PIPELINES) if run.operator_counts or run.kind.built else [],
         "pipeline_count": len(designed),
         "operators": _operator_table(comparison, method) if run.operator_counts and len(designed) > 1 else None,
         "failures": [(count, f"{kind}: {printable(cause)}") for (kind, cause), count in failures.most_common(5)],
@@ -145,10 +159,15 @@ def write_report(comparison: Comparison, path: Path) -> None:
     )
     page = templates.get_template("report.jinja").render(
         comparison=comparison,
+        kind=comparison.kind,
+        most_problems=MOST_PROBLEMS,
+        most_runs=MOST_RUNS,
         dims=sorted(set(comparison.dims.tolist())),
         standings=_plain(comparison.standing_rows()),
         tests=[_plain(comparison.test_rows(name)) for name in comparison.tests if len(comparison.methods) > 1],
-        by_dimension=_group_table(comparison, "dimension", comparison.by_dimension),
+        by_dimension=_group_table(
+            comparison, "size" if comparison.kind.built else "dimension", comparison.by_dimension
+        ),
         by_family=_group_table(comparison, "family", comparison.by_family),
         by_problem=_problem_table(comparison),
         running_times=_running_time_tables(comparison),

@@ -75,9 +75,12 @@ def paired_tests(labels: Sequence[str], losses: Floats, *, signs_only: bool) -> 
 def speed_up(method: Method, reference: Method, problems: Sequence[ProblemRecord]) -> float:
     """The geometric mean of the reference's evaluations over the method's. The run with fewer repeats reuses them."""
     repeats = np.arange(max(method.hits.shape[1], reference.hits.shape[1]))
+    unit = method.run.kind.step_unit
     logs = np.concatenate(
         [
-            log_speed_ups(ours[repeats % len(ours)].ravel(), theirs[repeats % len(theirs)].ravel(), p.dim, p.budget)
+            log_speed_ups(
+                ours[repeats % len(ours)].ravel(), theirs[repeats % len(theirs)].ravel(), unit(p.dim), p.budget
+            )
             for ours, theirs, p in zip(method.hits, reference.hits, problems, strict=True)
         ]
     )

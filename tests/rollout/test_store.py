@@ -124,7 +124,7 @@ def execute(statement):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (execute("PRAGMA user_version = 2"), "format version 2"),
+        (execute("PRAGMA user_version = 3"), "format version 3"),
         (execute("PRAGMA application_id = 0"), "not the database of an optloom run"),
         (execute("DROP TABLE episodes"), "damaged"),
         (execute("UPDATE run SET value = '{'"), "damaged"),

@@ -1,0 +1,225 @@
+import math
+from itertools import product
+
+import numpy as np
+import optloom
+import pytest
+from optloom.problems import InputError
+from optloom.problems.routing import lines
+from optloom.problems.routing.files import read_routing, read_solution, solution_text
+
+TOUR = """NAME : square
+TYPE : TSP
+DIMENSION : 4
+EDGE_WEIGHT_TYPE : EUC_2D
+NODE_COORD_SECTION
+1 0 0
+2 0 2.5
+3 4 3
+4 4.0e0 0
+EOF
+"""
+FLEET = """NAME : four
+COMMENT : (No of trucks: 2)
+TYPE : CVRP
+DIMENSION : 4
+EDGE_WEIGHT_TYPE : EUC_2D
+CAPACITY : 10
+NODE_COORD_SECTION
+1 0 0
+2 3 4
+3 6 8
+4 1 -1
+DEMAND_SECTION
+1 0
+2 4
+3 5
+4 6
+DEPOT_SECTION
+1
+-1
+EOF
+"""
+SOLOMON = """four
+
+VEHICLE
+NUMBER     CAPACITY
+  2         10
+
+CUSTOMER
+CUST NO.  XCOORD.   YCOORD.    DEMAND   READY TIME  DUE DATE   SERVICE   TIME
+
+    0      0    0    0    0   100   0
+    1      3    4    4   10    20   2
+    2      6    8    5    0    50   2
+    3      1   -1    6    0    90   2
+"""
+MATRIX = "TYPE: ATSP\nDIMENSION: 2\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: FULL_MATRIX\nEDGE_WEIGHT_SECTION\n"
+WINDOWS = "SERVICE_TIME : 2\nTIME_WINDOW_SECTION\n1 0 100\n2 10 20\n3 0 50\n4 0 90\nDEPOT_SECTION"
+SOLUTION = "Route #1: 1 2\nRoute #2: 3\nCost 22\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="mine.vrp"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+def nint(value):
+    return int(value + 0.5)
+
+
+def att(a, b):
+    exact = math.sqrt(((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2) / 10)
+    return nint(exact) + (nint(exact) < exact)
+
+
+@pytest.mark.parametrize(
+    ("weights", "distance"),
+    [
+        ("EUC_2D", lambda a, b: nint(math.dist(a, b))),
+        ("EUC_3D", lambda a, b: nint(math.dist(a, b))),
+        ("CEIL_2D", lambda a, b: math.ceil(math.dist(a, b))),
+        ("FLOOR_2D", lambda a, b: int(math.dist(a, b))),
+        ("MAN_2D", lambda a, b: nint(sum(abs(a - b)))),
+        ("MAX_3D", lambda a, b: max(map(nint, abs(a - b)))),
+        ("ATT", att),
+    ],
+)
+def test_distances_follow_tsplibs_formulas(write, weights, distance):
+    points = np.random.default_rng(0).integers(-40, 40, (30, 3 if "3D" in weights else 2)) / 2
+    rows = "\n".join(" ".join(map(str, [node, *point])) for node, point in enumerate(points, 1))
+    problem = read_routing(write(f"DIMENSION: 30\nEDGE_WEIGHT_TYPE: {weights}\nNODE_COORD_SECTION\n{rows}"))
+    assert problem.distances[1:, 1:].tolist() == [[distance(a, b) for b in points] for a in points]
+
+
+def test_geographical_distances_are_in_degrees_and_minutes(write):
+    """A degree of a great circle is 111.32 km, and TSPLIB rounds up."""
+    rows = "1 0 0\n2 1.30 0\n3 0 -10\n4 90 55"
+    problem = read_routing(write(f"DIMENSION: 4\nEDGE_WEIGHT_TYPE: GEO\nNODE_COORD_SECTION\n{rows}"))
+    assert problem.distances[1, 1:].tolist() == [0, 167, 1114, 10020]
+
+
+@pytest.mark.parametrize("layout", list(product(("UPPER", "LOWER"), ("", "_DIAG"), ("_ROW", "_COL"))), ids="".join)
+def test_each_triangle_gives_the_same_matrix(write, layout):
+    def weight(row, column):
+        return 0 if row == column else 2**row + 2**column
+
+    side, diagonal, order = layout
+    cells = [(a, b) if order == "_ROW" else (b, a) for a in range(5) for b in range(5)]
+    kept = [(r, c) for r, c in cells if (r == c and diagonal) or (r < c if side == "UPPER" else r > c)]
+    head = f"TYPE: TSP\nDIMENSION: 5\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: {''.join(layout)}\n"
+    body = "".join(f"{weight(*cell)}{' ' if number % 3 else chr(10)}" for number, cell in enumerate(kept))
+    problem = read_routing(write(f"{head}EDGE_WEIGHT_SECTION\n{body}"))
+    assert problem.distances[1:, 1:].tolist() == [[weight(r, c) for c in range(5)] for r in range(5)]
+
+
+def test_an_asymmetric_matrix_keeps_its_directions(write):
+    assert read_routing(write(MATRIX + "9999 1\n7 9999")).distances[1:, 1:].tolist() == [[0, 1], [7, 0]]
+
+
+def test_the_depot_may_be_any_node(write):
+    moved = FLEET.replace("1 0 0\n2 3 4\n3 6 8", "3 0 0\n1 3 4\n2 6 8").replace("1 0\n2 4\n3 5", "1 4\n2 5\n3 0")
+    assert read_routing(write(moved.replace("\n1\n-1", "\n3\n-1"))).digest() == read_routing(write(FLEET)).digest()
+
+
+def test_types_and_fleets(write):
+    split = read_routing(write(FLEET.replace("CVRP", "SDVRP\nVEHICLES : 3").replace("4 6", "4 16")))
+    assert (split.family, split.data["vehicles"], split.data["demand"][3]) == ("split-delivery", 3, 16)
+    solomon = read_routing(write(SOLOMON, "four.txt"))
+    assert solomon.distances[3].tolist() == [1.4, 5.3, 10.2, 0]
+    assert solomon.data["service"].tolist() == [0, 2, 2, 2]
+    timed = FLEET.replace("CVRP", "VRPTW\nVEHICLES : 2").replace("DEPOT_SECTION", WINDOWS)
+    assert read_routing(write(timed)).digest() == solomon.digest()
+
+
+@pytest.mark.parametrize("text", [TOUR, FLEET, SOLOMON], ids=["tsp", "cvrp", "solomon"])
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(" ", " \t").replace("\n", " \n\n  "),
+        lambda text: text.replace(" : ", ":").replace("EOF", "").strip(),
+        lambda text: text.replace(" : ", " ").replace("SECTION", "SECTION :"),
+        lambda text: "# größe\n" + text.lower(),
+    ],
+)
+def test_a_file_saved_otherwise_reads_the_same(write, text, resave):
+    [problem] = optloom.suite(write(resave(text), "OTHER.VRP"))
+    assert problem.digest() == read_routing(write(text)).digest()
+
+
+FAULTS = [
+    (TOUR, "2 0 2.5", "2 0 2,5", "line 7: y must be a number, not '2,5'"),
+    (TOUR, "2 0 2.5", "2 nan 2", "line 7: x must be a number"),
+    (TOUR, "2 0 2.5", "2 0", "line 7: expected 3 values"),
+    (TOUR, "2 0 2.5", "1 0 2", "line 7: node 1 is listed twice"),
+    (TOUR, "2 0 2.5", "two 0 2", "line 7: expected numbers or a keyword"),
+    (TOUR, ": 4", ": 3", "line 9: the node must be a whole number from 1 to 3"),
+    (TOUR, ": 4", ": 5", "line 9: NODE_COORD_SECTION ends without node 5"),
+    (TOUR, ": 4", ": 1000000000", "line 3: DIMENSION must be a whole number from 1 to 5,000"),
+    (TOUR, "EUC_2D", "XRAY1", "line 4: EDGE_WEIGHT_TYPE must be one of"),
+    (TOUR, ": TSP", ": SOP", "line 2: TYPE must be one of"),
+    (TOUR, "EOF", "FIXED_EDGES_SECTION\n1 2\n-1", "line 10: .* fixed edges"),
+    (TOUR, "EOF", "DIMENSION : 4", "line 10: DIMENSION was already given in line 3"),
+    (MATRIX, "SECTION\n", "SECTION\n0 1\n2", "line 7: .* has 4 weights, but the section ends after 3"),
+    (MATRIX, "SECTION\n", "SECTION\n0 1\n2 0\n3", "line 8: .* goes beyond"),
+    (MATRIX, "SECTION\n", "SECTION\n0 1\n-2 0", "line 7: a weight must be from 0"),
+    (FLEET, "CAPACITY : 10", "CAPACITY : 10\nDISTANCE : 50", "line 7: .* length of a route"),
+    (FLEET, "CAPACITY : 10", "CAPACITY : 10\nVEHICLES : 1", "line 7: the total demand of 15"),
+    (FLEET, "CAPACITY : 10\n", "", "line 19: the file ends without CAPACITY"),
+    (FLEET, "\n1\n-1", "\n1\n2\n-1", "line 19: this is a second depot"),
+    (FLEET, "3 5", "3 11", "line 15: .* above the capacity"),
+    (FLEET, "1 0\n", "1 3\n", "line 13: the depot"),
+    (FLEET, ": CVRP", ": TSP", "line 6: CAPACITY does not belong"),
+    (SOLOMON, "  2         10", "  2", "line 5: expected two values"),
+    (SOLOMON, "    2      6", "    7      6", "line 12: expected customer 2"),
+    (SOLOMON, "50   2", "50", "line 12: expected 7 values"),
+    (SOLOMON, "10    20", "30    20", "line 11: no vehicle can serve"),
+    (SOLOMON, "0      0    0    0    0   100   0", "", "line 11: expected the depot"),
+    ("\nhello", "", "", "line 2: a TSPLIB, CVRPLIB, Solomon or ClassBench file"),
+    ("", "", "", "is empty"),
+]
+
+
+@pytest.mark.parametrize(("text", "old", "new", "cause"), FAULTS, ids=[fault[-1] for fault in FAULTS])
+def test_a_fault_names_its_line(write, text, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        optloom.suite(write(text.replace(old, new)))
+
+
+def test_a_huge_file_is_refused_unread(write, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_FILE_BYTES", 10)
+    with pytest.raises(InputError, match="above the limit"):
+        read_routing(write(TOUR))
+
+
+def test_solutions_read_back(write):
+    assert solution_text(read_solution(write(SOLUTION.upper() + "Time: 1.5 s\n", "a.sol"))) == SOLUTION
+    split = {"routes": [[2, 1], [1]], "amounts": [[1.5, 2], [1e7]], "workers": [0, 1], "cost": 0.3}
+    assert read_solution(write(solution_text(split | {"cost": 0.1 + 0.2}), "a.sol")) == split
+    with pytest.raises(InputError, match="line 2: expected 'Route"):
+        read_solution(write(SOLUTION.replace("#2:", "2"), "a.sol"))
+
+
+def test_only_a_valid_solution_gives_the_best_known_cost(write, caplog):
+    path = write(FLEET)
+    assert read_routing(path).optimum is None
+    write(SOLUTION, "mine.SOL")
+    assert read_routing(path).optimum == 22 and not caplog.text
+    write(SOLUTION.replace("22", "21"), "mine.SOL")
+    assert read_routing(path).optimum == 22 and "states a cost of 21" in caplog.text
+    write("Route #1: 1 2 3\nCost 20", "mine.SOL")
+    assert read_routing(path).optimum is None and "above the capacity" in caplog.text
+
+
+def test_tsplibs_tours_and_optima(write):
+    path = write(TOUR, "square.tsp")
+    write("other : 5\nSquare : 15 (CEIL_2D)\n", "optima.txt")
+    assert read_routing(path).optimum == 15
+    write("TYPE : TOUR\nTOUR_SECTION\n1\n2 3\n4\n-1\nEOF\n", "square.opt.tour")
+    assert read_routing(path).optimum == 14
