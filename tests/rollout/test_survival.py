@@ -2,13 +2,16 @@
 
 import os
 import random
+import re
 import resource
 import shutil
 import signal
 import time
+from contextlib import suppress
 
 import numpy as np
 import optloom
+import psutil
 import pytest
 
 # Calls are slow while the file `slow` exists, so that a test has time to interfere.
@@ -53,6 +56,15 @@ def busy_workers(processes):
     return [process for process in processes.alive() if (processes.folder / f"pid-{process.pid}").exists()]
 
 
+def only_agents_are_left(processes):
+    """Ray's two agents would spend a fixed minute on telling the dead head about it, so they are ended here."""
+    for process in processes.alive():
+        with suppress(psutil.Error):
+            if re.search(r"^ray::\w+Agent|/agent(/main)?\.py$", "\n".join(process.cmdline()[:3]), re.MULTILINE):
+                process.kill()
+    return not processes.alive()
+
+
 def test_a_run_survives_kills_and_ctrl_c(tmp_path, processes, undisturbed, assert_same_results):
     rng = random.Random(0)
     for workers, moment in [(0, "start"), (0, "middle"), (2, "start"), (2, "middle")]:
@@ -66,7 +78,7 @@ def test_a_run_survives_kills_and_ctrl_c(tmp_path, processes, undisturbed, asser
         time.sleep(rng.random() * (1 if workers else 0.1))
         driver.kill()
         processes.finish(driver)
-        processes.assert_none_left()
+        processes.wait_until(lambda: only_agents_are_left(processes), seconds=90)
 
     long_folder = tmp_path / ("long" * 40)
     long_folder.mkdir()
