@@ -1,0 +1,164 @@
+"""The search on one rule set: which nodes to build anew, and what is kept of the results.
+
+A construction is a whole tree from the policy, or the best tree with some of its subtrees at one depth built anew.
+Most aim at one access fewer, so they take the nodes on paths that are too long for that.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...problems.arrays import Floats, Ints
+from ...problems.measures import Trace
+from ...problems.packets.growing import Ground, Unfinished
+from ...problems.packets.nodes import Nodes
+from ...problems.packets.rules import RuleSet
+from ...problems.packets.tree import Tree
+from ..building import Built
+from ..storage import Arrays, under_prefix, with_prefix
+from .choices import NODE, Best, Choices, Picked
+from .forests import ACTION, BYTES, INNER, UNBUILT, levels_of, measures_of, tree_of
+from .front import Front
+from .hicuts import hicuts
+from .method import Method
+from .sampling import Job, Sampled
+
+CONSTRUCTIONS_PER_JOB = 8
+# The mean number of nodes that one construction may split, per rule.
+WORK_PER_RULE = 0.25
+# The share of rounds that make the best tree smaller, even where size has no weight.
+SHRINKING_SHARE = 0.15
+SPARE_CHOICES = 20_000
+
+
+class _Starts(NamedTuple):
+    nodes: Nodes
+    places: Ints
+    pressures: Floats
+    limits: Ints
+
+
+class Search:
+    """HiCuts' tree is the first construction. It sets the cap on size, and no result is worse."""
+
+    def __init__(self, problem: RuleSet, method: Method) -> None:
+        self.problem, self.method, self.ground = problem, method, Ground.of(problem, method.partition)
+        first = hicuts(self.ground)
+        plain = hicuts(Ground.of(problem)) if self.ground.grouped and method.builder != "hicuts" else first
+        size = plain.least_bytes if isinstance(plain, Unfinished) else plain.measures.bytes
+        self.front = Front(method, problem.dim, method.cap * max(size, 1))
+        if isinstance(first, Tree):
+            self.front.offer(first.measures, first)
+        self.choices, self.constructions, self.rounds = Choices.empty(), 1, 0
+        self.improvements: list[tuple[int, float]] = []
+        self._work = max(int(WORK_PER_RULE * problem.dim), 64)
+        self._note_cost()
+
+    def is_done(self, budget: int) -> bool:
+        return self.constructions >= budget or self.method.builder == "hicuts" or not len(self.ground.root.inner())
+
+    def jobs(self, budget: int, jobs: int, seed: Sequence[int]) -> list[Job]:
+        """The next round's. The first rounds are short, as the policy learns fastest then."""
+        rng = np.random.default_rng([*seed, self.rounds, 0])
+        wanted = min(jobs * min(2 ** (self.rounds // 2), CONSTRUCTIONS_PER_JOB), budget - self.constructions)
+        self.constructions += wanted
+        focus = self._focus(rng)
+        starts = self._rebuilds(focus, wanted, rng) if focus else [self._whole(rng) for _ in range(wanted)]
+        made = []
+        for number in range(min(jobs, wanted)):
+            nodes, *others = zip(*starts[number::jobs], strict=True)
+            places, pressures, limits = map(np.concatenate, others)
+            made.append(Job(Nodes.joined(list(nodes)), places, pressures, limits, (*seed, self.rounds, 1 + number)))
+        return made
+
+    def _whole(self, rng: np.random.Generator) -> _Starts:
+        """While no tree is finished, the pressure on size and the limit both rise."""
+        pressure = rng.uniform(min(self.rounds / 4, 1), 1, 1)
+        limit = 8 * self._work * min(1 + self.rounds, 16)
+        return _Starts(self.ground.root, np.zeros(1, np.int64), pressure, np.array([limit]))
+
+    def _focus(self, rng: np.random.Generator) -> Picked | None:
+        best = Best(self.choices, updates=self.method.updates > self.method.size and rng.random() < 0.5)
+        if not (allowances := best.allowances()):
+            return None
+        allowance = min(allowances, key=lambda own: self.front.rank(measures_of(best.pick(own).plan)))
+        return best.pick(allowance - (rng.random() < self.method.accesses * (1 - SHRINKING_SHARE)))
+
+    def _rebuilds(self, focus: Picked, wanted: int, rng: np.random.Generator) -> list[_Starts]:
+        levels = levels_of(self.ground, focus.plan)
+        firsts = np.cumsum([0, *(len(level.boxes) for level in levels)])
+        work = _splits_below(focus.plan, firsts)
+        suitable = focus.late if focus.late.any() else np.ones(len(work), bool)
+        totals = np.add.reduceat(work * suitable, firsts[:-1])
+        chances = np.sqrt(totals.clip(max=self._work))
+        chances[0] += chances.sum() * 8 / (1 + self.rounds)
+        # Pressure rises as the tree nears the cap, and is high where there is no access to save.
+        nearness = math.log(focus.plan[:, BYTES].sum() / self.front.max_bytes)
+        centre = np.clip(0.3 + nearness / 3, -0.4, 0.6) + (0 if focus.late.any() else 0.3)
+        starts: list[_Starts] = []
+        while len(starts) < wanted:
+            depth = rng.choice(len(levels), p=chances / chances.sum())
+            rows = firsts[depth] + np.flatnonzero(suitable[firsts[depth] : firsts[depth + 1]])
+            rows = rows[rng.random(len(rows)) * totals[depth] < self._work]
+            if len(rows):
+                pressures = (centre + rng.uniform(-0.6, 0.6, len(rows))).clip(-1, 1)
+                places = self.choices.splits[focus.splits[rows], NODE]
+                limits = 4 * work[rows] + (4 * self._work if depth == 0 else 32)
+                starts.append(_Starts(levels[depth].take(rows - firsts[depth]), places, pressures, limits))
+        return starts
+
+    def absorb(self, jobs: Sequence[Job], results: Sequence[Sampled]) -> None:
+        for job, result in zip(jobs, results, strict=True):
+            self.choices = self.choices.with_forest(result.forest, job.places)
+            for start in np.flatnonzero(job.places == 0):
+                plan = result.forest[result.owners == start]
+                if (plan[:, ACTION] != UNBUILT).all():
+                    self.front.offer(measures_of(plan), plan)
+        bests = [Best(self.choices), *([Best(self.choices, updates=True)] if self.method.updates else [])]
+        used = [np.empty(0, np.int64)]
+        for best in bests:
+            for plan, splits, _ in map(best.pick, best.allowances()):
+                self.front.offer(measures_of(plan), plan)
+                used.append(splits)
+        self.choices = self.choices.without_worst(bests[0], np.concatenate(used), SPARE_CHOICES)
+        self.rounds += 1
+        self._note_cost()
+
+    def _note_cost(self) -> None:
+        if self.front.best_cost < (self.improvements[-1][1] if self.improvements else math.inf):
+            self.improvements.append((self.constructions, self.front.best_cost))
+
+    def trees(self) -> list[Tree]:
+        held = (self.front.held[measures] for measures in self.front.ranked())
+        return [tree if isinstance(tree, Tree) else tree_of(self.ground, tree) for tree in held]
+
+    def built(self) -> Built:
+        marks, costs = np.array(self.improvements).reshape(-1, 2).T
+        solution = {"trees": [tree.to_data() for tree in self.trees()]} if len(costs) else None
+        start_cost = float(costs[0]) if len(costs) else math.inf
+        trace = Trace(marks.astype(np.int64), costs)
+        return Built(self.method.name, trace, self.constructions, self.rounds, start_cost, solution)
+
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        plans = [plan for plan in self.front.held.values() if not isinstance(plan, Tree)]
+        arrays = {"choices": self.choices.splits} | with_prefix("plans", {str(n): p for n, p in enumerate(plans)})
+        return arrays, {"constructions": self.constructions, "rounds": self.rounds, "improvements": self.improvements}
+
+    def restore(self, arrays: Arrays, record: dict[str, Any]) -> None:
+        self.choices = Choices(arrays["choices"])
+        for plan in under_prefix("plans", arrays).values():
+            self.front.offer(measures_of(plan), plan)
+        self.constructions, self.rounds = record["constructions"], record["rounds"]
+        self.improvements = [(mark, cost) for mark, cost in record["improvements"]]
+
+
+def _splits_below(plan: Ints, firsts: Ints) -> Ints:
+    """For each row, the rows of its subtree. `firsts` are where the levels begin."""
+    parents = np.append(0, np.repeat(np.arange(len(plan)), plan[:, INNER]))
+    below = np.ones(len(plan), np.int64)
+    for depth in range(len(firsts) - 2, 0, -1):
+        level = slice(firsts[depth], firsts[depth + 1])
+        np.add.at(below, parents[level], below[level].copy())
+    return below

@@ -1,0 +1,72 @@
+"""Training a policy on rule sets while searching them, one round at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice, starmap
+from typing import Any
+
+import numpy as np
+
+from ...problems.packets.rules import RuleSet
+from ..storage import Arrays, under_prefix, with_prefix
+from .method import Method
+from .sampling import Sampled, sample
+from .search import Search
+
+JOBS = 4
+
+Mapper = Callable[[Callable[..., Sampled], list[tuple[Any, ...]]], Iterable[Sampled]]
+
+
+class Training:
+    """One policy for all the rule sets. A round has `jobs` independent jobs for each, which may run anywhere."""
+
+    def __init__(self, problems: Sequence[RuleSet], method: Method, seed: int, jobs: int = JOBS) -> None:
+        self.method, self.seed, self.jobs = method, seed, jobs
+        self.searches = [Search(problem, method) for problem in problems]
+        self.weights, self.rounds = method.weights, 0
+        self._learner = None
+        if method.rate:
+            from .learning import Learner
+
+            self._learner = Learner(method.weights, method.rate)
+
+    def is_done(self, budgets: Sequence[int]) -> bool:
+        return all(search.is_done(budget) for search, budget in zip(self.searches, budgets, strict=True))
+
+    def advance(self, budgets: Sequence[int], mapper: Mapper = starmap) -> dict[str, float]:
+        """One round: sample, keep the best, learn. Returns figures that show how learning goes."""
+        planned = [
+            (search, search.jobs(budget, self.jobs, (self.seed, number)))
+            for number, (search, budget) in enumerate(zip(self.searches, budgets, strict=True))
+            if not search.is_done(budget)
+        ]
+        calls = [(search.ground, self.method, self.weights, job) for search, jobs in planned for job in jobs]
+        results = list(mapper(sample, calls))
+        waiting = iter(results)
+        for search, jobs in planned:
+            search.absorb(jobs, list(islice(waiting, len(jobs))))
+        self.rounds += 1
+        figures = {"nodes": float(sum(len(result.forest) for result in results))}
+        if self._learner:
+            rng = np.random.default_rng([self.seed, self.rounds, 2**31])
+            figures |= self._learner.learn([result.lessons for result in results], rng)
+            self.weights = self._learner.weights()
+        return figures
+
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        arrays = with_prefix("weights", self.weights)
+        arrays |= with_prefix("optimizer", self._learner.state() if self._learner else {})
+        records = []
+        for number, search in enumerate(self.searches):
+            own, record = search.state()
+            arrays |= with_prefix(f"search{number}", own)
+            records.append(record)
+        return arrays, {"rounds": self.rounds, "searches": records}
+
+    def restore(self, arrays: Arrays, record: dict[str, Any]) -> None:
+        self.weights, self.rounds = under_prefix("weights", arrays), record["rounds"]
+        if self._learner:
+            self._learner = type(self._learner)(self.weights, self.method.rate)
+            self._learner.restore(under_prefix("optimizer", arrays))
+        for number, search in enumerate(self.searches):
+            search.restore(under_prefix(f"search{number}", arrays), record["searches"][number])
