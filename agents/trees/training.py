@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from ..storage import Arrays, under_prefix, with_prefix
 from .method import Method
 from .sampling import Sampled, sample
 from .search import Search
+
+if TYPE_CHECKING:
+    from ..descent import Descent
 
 JOBS = 4
 
@@ -24,11 +27,14 @@ class Training:
         self.method, self.seed, self.jobs = method, seed, jobs
         self.searches = [Search(problem, method) for problem in problems]
         self.weights, self.rounds = method.weights, 0
-        self._learner = None
-        if method.rate:
-            from .learning import Learner
+        self._descent = self._descent_from(None)
 
-            self._learner = Learner(method.weights, method.rate)
+    def _descent_from(self, moments: Arrays | None) -> "Descent | None":
+        if not self.method.rate:
+            return None
+        from ..descent import Descent
+
+        return Descent(self.weights, self.method.rate, moments)
 
     def is_done(self, budgets: Sequence[int]) -> bool:
         return all(search.is_done(budget) for search, budget in zip(self.searches, budgets, strict=True))
@@ -47,15 +53,17 @@ class Training:
             search.absorb(jobs, list(islice(waiting, len(jobs))))
         self.rounds += 1
         figures = {"nodes": float(sum(len(result.forest) for result in results))}
-        if self._learner:
+        if self._descent:
+            from .learning import learn
+
             rng = np.random.default_rng([self.seed, self.rounds, 2**31])
-            figures |= self._learner.learn([result.lessons for result in results], rng)
-            self.weights = self._learner.weights()
+            figures |= learn(self._descent, [result.lessons for result in results], rng)
+            self.weights = self._descent.weights
         return figures
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         arrays = with_prefix("weights", self.weights)
-        arrays |= with_prefix("optimizer", self._learner.state() if self._learner else {})
+        arrays |= with_prefix("moments", self._descent.moments if self._descent else {})
         records = []
         for number, search in enumerate(self.searches):
             own, record = search.state()
@@ -65,8 +73,6 @@ class Training:
 
     def restore(self, arrays: Arrays, record: dict[str, Any]) -> None:
         self.weights, self.rounds = under_prefix("weights", arrays), record["rounds"]
-        if self._learner:
-            self._learner = type(self._learner)(self.weights, self.method.rate)
-            self._learner.restore(under_prefix("optimizer", arrays))
+        self._descent = self._descent_from(under_prefix("moments", arrays))
         for number, search in enumerate(self.searches):
             search.restore(under_prefix(f"search{number}", arrays), record["searches"][number])
