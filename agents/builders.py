@@ -1,10 +1,12 @@
 """One face for the methods that build routes and trees."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
 from typing import Any
+
+import numpy as np
 
 from ..problems.kinds import ROUTES, TREES, Construction, Kind
 from .building import Built
@@ -22,11 +24,22 @@ class Builder:
         built: Built = _solving(self.kind).solve(problem, self.method, budget, seed, self.device)
         return built
 
-    def ready(self) -> AbstractContextManager[None]:
-        """Does the slow imports, and keeps torch to one thread, since its sums depend on their number."""
-        from .descent import one_torch_thread
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Whatever decides the result. Only trees whose `cost` is the same can be ranked against each other."""
+        method = self.method
+        cost = {"cost": f"size={method.size:g}, updates={method.updates:g}"} if self.kind == TREES else {}
+        return dict(method.settings) | cost
 
+    def ready(self) -> AbstractContextManager[None]:
+        """Does the slow imports before any clock starts, and keeps torch to one thread."""
         _solving(self.kind)
+        if not (self.method.rate if self.kind == TREES else self.method.pipeline != "nearest"):
+            return nullcontext()
+        from .descent import Descent, one_torch_thread
+
+        if self.kind == TREES:
+            Descent({"probe": np.zeros(1)}, 1.0)  # The first optimizer imports much of torch.
         return one_torch_thread()
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from .arrays import Floats
 from .measures import TARGET_ERRORS, Trace, area
-from .problem import Problem
 
 if TYPE_CHECKING:
     from .packets import RuleSet
+    from .problem import Problem
     from .routing.problem import Routing
 
 Construction: TypeAlias = "Routing | RuleSet"
@@ -73,6 +73,8 @@ KINDS = {kind.name: kind for kind in (FUNCTIONS, ROUTES, TREES)}
 
 def kind_of(item: Any) -> Kind | None:
     """None for what is no problem."""
+    from .problem import Problem
+
     if isinstance(item, Problem):
         return FUNCTIONS
     from .packets import RuleSet

@@ -4,17 +4,19 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..problems.arrays import Floats, Ints
 from ..problems.kinds import Kind
 from ..problems.measures import SOLVED_ERROR
-from .board import Board
 from .records import GAP, episode_tables, read_trace
 from .results import Results
 from .summary import pipelines_text, printable, table
+
+if TYPE_CHECKING:
+    from .board import Board
 
 _POINTS = 500
 _MARKS = 200
@@ -27,7 +29,7 @@ _BAR = 40
 class Progress:
     """Running means against the number of finished episodes."""
 
-    def __init__(self, board: Board | None, total: int) -> None:
+    def __init__(self, board: "Board | None", total: int) -> None:
         self._board = board
         self._total = total
         self._sums: dict[str, float] = defaultdict(float)
@@ -63,7 +65,7 @@ def _shown(kind: Kind, errors: Floats) -> tuple[str, Floats]:
     return ("gap_percent", errors) if kind.built else ("log10_error", np.log10(np.maximum(errors, SOLVED_ERROR)))
 
 
-def _curve(board: Board, tag: str, marks: Iterable[int], values: Floats) -> None:
+def _curve(board: "Board", tag: str, marks: Iterable[int], values: Floats) -> None:
     for mark, value in zip(marks, values, strict=True):
         board.scalar(tag, value, mark)
 
@@ -76,7 +78,7 @@ def _spread_out(results: Results, columns: str) -> list[Any]:
     return list(results.rows(query, results.shape[1], 2**32 // stride))
 
 
-def _convergence(board: Board, results: Results) -> None:
+def _convergence(board: "Board", results: Results) -> None:
     """The share of targets reached and the median error, by dimension. An episode keeps its last value.
 
     Instances of routes and trees seldom share a size, so they all make one group.
@@ -98,7 +100,7 @@ def _convergence(board: Board, results: Results) -> None:
         _curve(board, f"2_convergence/{name}_{measure}", marks[name], np.median(shown, axis=0))
 
 
-def _problems(board: Board, results: Results) -> None:
+def _problems(board: "Board", results: Results) -> None:
     kind, stride = results.kind, math.ceil(results.shape[0] / (2 * _POINTS))
     measures = {"reward": "reward", "score": "score", "best_cost": "best_cost"}
     measures |= {"gap_percent": GAP, **{name: name for name in kind.facts}} if kind.built else {}
@@ -119,7 +121,7 @@ def _problems(board: Board, results: Results) -> None:
             _curve(board, f"4_median_{measure}/{printable(name, 60)} (number {problem})", marks, values)
 
 
-def _distributions(board: Board, results: Results) -> None:
+def _distributions(board: "Board", results: Results) -> None:
     kind = results.kind
     rows = _spread_out(results, f"reward, score, {GAP if kind.built else 'best_cost - optimum'}, evaluations, seconds")
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
@@ -136,7 +138,7 @@ def _operator_use(counts: dict[str, int]) -> str:
     )
 
 
-def draw(board: Board, results: Results) -> None:
+def draw(board: "Board", results: Results) -> None:
     """The charts and tables of a run that has ended."""
     _convergence(board, results)
     _problems(board, results)

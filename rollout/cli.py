@@ -10,10 +10,12 @@ from contextlib import redirect_stderr
 from importlib import import_module
 from typing import Any
 
+from ..problems.errors import InputError
+
 COMMANDS = {
-    "rollout": "design an optimizer for each problem and run it",
+    "rollout": "solve functions, routing problems or rule sets",
     "train": "train or fine-tune a policy",
-    "evaluate": "run a policy greedily in an environment",
+    "evaluate": "try a policy in an environment, or on routes or trees",
     "compare": "compare runs in a table and an HTML report",
     "export": "write a run as CSV, NumPy or IOHanalyzer files",
     "operators": "list the operators, with roles and knobs",
@@ -76,9 +78,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except OSError as error:
         return _refuse(error, 1)
-    except ValueError as error:
-        from ..problems.errors import InputError  # Not at the top: its package loads NumPy, which slows --help.
-
-        if not isinstance(error, InputError):
-            raise
+    except InputError as error:
         return _refuse(error)

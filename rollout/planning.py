@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -124,9 +125,10 @@ def read_building(kind: Kind, pipeline: Any, policy: Any, device: str, **for_fun
     if not isinstance(pipeline, str | None) or not isinstance(policy, str | os.PathLike):
         raise InputError(f"for {kind.plural} the pipeline must be a text, and the policy a name or a path")
     builder = read_builder(kind, pipeline, policy, device)
-    return Method(builder.method.name, dict(builder.method.settings), [], builder=builder)
+    return Method(builder.method.name, builder.settings, [], builder=builder)
 
 
+@cache
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("optloom", "numpy", "scipy", "numba", "ray", "ioh")}
     return libraries | {"python": platform.python_version(), "machine": f"{platform.system()} {platform.machine()}"}

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,13 +38,14 @@ class Described(NamedTuple):
 
 
 class SolutionRecord(NamedTuple):
-    """An episode's routes or trees as JSON, and what tables say of them: of trees, about the best."""
+    """An episode's routes or trees, and what tables say of them: of trees, about the best."""
 
     routes: int | None = None
     accesses: int | None = None
     bytes_per_rule: float | None = None
     update_cost: int | None = None
-    solution: str = ""  # last, so that reading the others need not pass over it
+    trade_offs: bytes = b""  # each tree's bytes per rule and accesses
+    solution: bytes = b""  # JSON, by zlib. Last, so that reading the others need not pass over it
 
 
 class EpisodeRecord(NamedTuple):
@@ -99,7 +101,7 @@ def reading(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
+    except (sqlite3.Error, zlib.error, ValueError, TypeError, LookupError) as error:
         raise InputError(f"{folder / DATABASE} is damaged: {' '.join(str(error).split())[:200]}") from error
 
 

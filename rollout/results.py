@@ -1,6 +1,5 @@
 """`Results`: a run as arrays, each read from the run's database when first used."""
 
-import json
 import os
 import weakref
 from collections import Counter
@@ -17,14 +16,10 @@ from ..problems.errors import InputError
 from ..problems.kinds import KINDS
 from ..problems.measures import Trace
 from .records import DATABASE, GAP, MISSING, OK, ProblemRecord, connect, is_empty, read_header, read_trace, reading
+from .solutions import unpack_solution
 from .summary import summary_text
 
 MARKS = 64
-
-
-def marks_for(budget: int) -> Ints:
-    """Evaluation counts, log-spaced from 1 to the budget."""
-    return np.asarray(np.rint(np.geomspace(1, budget, MARKS)), dtype=np.int64)
 
 
 class Results:
@@ -137,8 +132,9 @@ class Results:
 
     @cached_property
     def marks(self) -> Ints:
-        """(problem, mark): the evaluation counts at which `curves` is read."""
-        return np.array([marks_for(problem.budget) for problem in self.problems])
+        """(problem, mark): the counts at which `curves` is read, log-spaced from 1 to the budget."""
+        budgets = [problem.budget for problem in self.problems]
+        return np.asarray(np.rint(np.geomspace(1, budgets, MARKS, axis=1)), dtype=np.int64)
 
     @cached_property
     def curves(self) -> Floats:
@@ -167,12 +163,15 @@ class Results:
 
     def solution(self, problem: int, repeat: int = 0) -> dict[str, Any] | None:
         """An episode's `routes` and `cost`, or its `trees`, the best first. None if it found none."""
-        if not self.kind.built:
-            raise InputError("only routes and trees have solutions; a function's best point is in `best_x`")
-        query = "SELECT solution FROM solutions WHERE problem = ? AND repeat = ?"
-        found = list(self.rows(query, range(self.shape[0])[problem], range(self.shape[1])[repeat]))
+        packed = self._built("solution", problem, repeat)
         with reading(self.folder):
-            return dict(json.loads(found[0][0])) if found else None
+            return unpack_solution(packed) if packed else None
+
+    def trade_offs(self, problem: int, repeat: int = 0) -> Floats:
+        """(tree, 2): the bytes per rule and the accesses of an episode's trees."""
+        packed = self._built("trade_offs", problem, repeat)
+        with reading(self.folder):
+            return np.frombuffer(packed, "<f8").reshape(-1, 2)
 
     def maps(self, most: int) -> dict[int, Floats]:
         """The coordinates (places, 2) of the first routing problems that have any. A tour's depot is NaN."""
@@ -183,7 +182,7 @@ class Results:
     def trace(self, problem: int, repeat: int = 0) -> Trace:
         """Every improvement of one episode; empty if it failed."""
         query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND repeat = ?"
-        found = list(self.rows(query, range(self.shape[0])[problem], range(self.shape[1])[repeat]))
+        found = list(self.rows(query, *self._key(problem, repeat)))
         with reading(self.folder):
             return read_trace(*(found[0] if found else (b"", b"")))
 
@@ -193,6 +192,15 @@ class Results:
         with reading(self.folder):
             for problem, repeat, evaluations, costs in self.rows(query, OK):
                 yield problem, repeat, read_trace(evaluations, costs)
+
+    def _built(self, name: str, problem: int, repeat: int) -> bytes:
+        if not self.kind.built:
+            raise InputError("only routes and trees have solutions; a function's best point is in `best_x`")
+        query = f"SELECT {name} FROM solutions WHERE problem = ? AND repeat = ?"
+        return b"".join(packed for (packed,) in self.rows(query, *self._key(problem, repeat)))
+
+    def _key(self, problem: int, repeat: int) -> tuple[int, int]:
+        return range(self.shape[0])[problem], range(self.shape[1])[repeat]
 
     def _column(self, name: str, absent: Any = np.nan, dtype: Any = float) -> NDArray[Any]:
         values = np.full(self.shape, absent, dtype)

@@ -19,7 +19,6 @@ from ..operators.plugins import load_plugins, plugin_operators
 from ..problems.choosing import Name, Problems, choose_problems
 from ..problems.errors import InputError
 from ..problems.suites import is_data_file, resolve_budget
-from .board import Board
 from .charts import Progress, draw
 from .cluster import check_workers, workers_pool
 from .fingerprints import file_digests, value_digest
@@ -159,6 +158,8 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
     board = None
     with writing(store.folder):
         if charts:
+            from .board import Board
+
             for earlier in (store.folder / BOARD_FOLDER).glob("events.out.tfevents.*.optloom"):
                 earlier.unlink()
             board = Board(store.folder / BOARD_FOLDER)

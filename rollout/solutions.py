@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..problems.kinds import ROUTES, Kind
 from .records import SolutionRecord
+from .tables import replacing
 
 SOLUTIONS_FOLDER = "solutions"
 
@@ -20,10 +22,16 @@ def _json(data: Any) -> str:
 
 
 def solution_record(kind: Kind, solution: dict[str, Any]) -> SolutionRecord:
-    text = _json(solution)
+    packed = zlib.compress(_json(solution).encode(), 1)
     if kind == ROUTES:
-        return SolutionRecord(solution=text, routes=len(solution["routes"]))
-    return SolutionRecord(solution=text, **{name: solution["trees"][0][name] for name in kind.facts})
+        return SolutionRecord(routes=len(solution["routes"]), solution=packed)
+    trees = solution["trees"]
+    trade_offs = np.array([(tree["bytes_per_rule"], tree["accesses"]) for tree in trees], "<f8").tobytes()
+    return SolutionRecord(**{name: trees[0][name] for name in kind.facts}, trade_offs=trade_offs, solution=packed)
+
+
+def unpack_solution(packed: bytes) -> dict[str, Any]:
+    return dict(json.loads(zlib.decompress(packed)))
 
 
 def map_of(problem: Any) -> bytes:
@@ -54,15 +62,13 @@ class SolutionFiles:
     def path(self, problem: int, repeat: int) -> Path:
         return self._folder / f"{self._stems[problem]}.r{repeat}.{'sol' if self._kind == ROUTES else 'json'}"
 
-    def write(self, problem: int, repeat: int, text: str) -> None:
-        """The episode's first file appears last and whole, so it shows that all are there."""
+    def write(self, problem: int, repeat: int, packed: bytes) -> None:
+        """The episode's first file appears last, so it shows that all are there."""
         from ..problems.routing.solution_files import solution_text
 
         self._folder.mkdir(exist_ok=True)
-        path, draft, solution = self.path(problem, repeat), self._folder / ".draft", json.loads(text)
-        if self._kind == ROUTES:
-            draft.write_text(solution_text(solution), encoding="ascii")
-        else:
-            for number, tree in enumerate(solution["trees"], 1):
-                (draft if number == 1 else path.with_suffix(f".{number}.json")).write_text(_json(tree), "ascii")
-        draft.replace(path)
+        path, solution = self.path(problem, repeat), unpack_solution(packed)
+        texts = [solution_text(solution)] if self._kind == ROUTES else map(_json, solution["trees"])
+        for number, text in reversed(list(enumerate(texts, 1))):
+            with replacing(path if number == 1 else path.with_suffix(f".{number}.json")) as file:
+                file.write(text)

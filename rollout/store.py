@@ -122,7 +122,9 @@ class Store:
                     [(rowid, *record[:-1]) for rowid, record in enumerate(records, last + 1)],
                 )
                 for problem, repeat, solution in solved:
-                    database.execute("INSERT INTO solutions VALUES (?, ?, ?, ?, ?, ?, ?)", (problem, repeat, *solution))
+                    database.execute(
+                        f"INSERT INTO solutions VALUES (?, ?{', ?' * len(solution)})", (problem, repeat, *solution)
+                    )
             with (self.folder / "results.csv").open("a", encoding="utf-8", newline="") as file:
                 write_rows(file, database.execute(f"{episode_query(self.kind)} WHERE episodes.rowid > ?", (last,)))
             if self._solution_files:

@@ -25,15 +25,13 @@ def episode_query(kind: Kind) -> str:
     return f"SELECT {', '.join(values)} FROM {episode_tables(kind)}"
 
 
-def _spreadsheet_safe(value: Any) -> Any:
+def _spreadsheet_safe(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))):
-        return f"'{value}"
-    return value
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(file).writerows(map(_spreadsheet_safe, row) for row in rows)
+    csv.writer(file).writerows([_spreadsheet_safe(v) if isinstance(v, str) else v for v in row] for row in rows)
 
 
 def write_table(path: Path, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -31,7 +31,7 @@ from .solutions import solution_record
 
 FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
 MAX_ELA_DIM = 100
-_MOST_SAMPLE_BYTES = 8_000_000
+_MOST_ANSWER_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _St
         all_operators()  # Loads the library before any episode's clock starts.
     problem_at = lru_cache(maxsize=1)(job.problems.__getitem__)
     items: list[Work | EpisodeRecord] = []
-    seconds, sample_bytes = 0.0, 0
+    seconds, size = 0.0, 0
     for work in chunk:
         start = time.perf_counter()
         deadline = Deadline(job.timeout and job.timeout - work.seconds, lethal=job.remote)
@@ -100,10 +100,16 @@ def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _St
             item = failure(replace(work, seconds=work.seconds + deadline.seconds), *_diagnose(error, job, deadline))
         items.append(item)
         seconds += time.perf_counter() - start
-        sample_bytes += item.sample.x.nbytes if isinstance(item, Work) and item.sample else 0
-        if seconds > time_slice or sample_bytes > _MOST_SAMPLE_BYTES:
+        size += _size(item)
+        if seconds > time_slice or size > _MOST_ANSWER_BYTES:
             break
     return Answer(items, seconds)
+
+
+def _size(item: Work | EpisodeRecord) -> int:
+    if isinstance(item, Work):
+        return item.sample.x.nbytes if item.sample else 0
+    return len(item.solution.solution) if item.solution else 0
 
 
 def _features(problem: Problem, sample: Sample, budget: int, seed: int) -> Floats:

@@ -7,15 +7,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ...problems.errors import InputError
+
 MAX_LANES = 10_000
+# For each kind of problem, the pipeline that is the policy alone, and a budget for a quick look.
+_ALONE = {"routes": ("learned-raw", 128), "trees": ("learned(rate=0)", 20)}
 
 
 @dataclass(frozen=True)
 class Options:
-    """Run a policy greedily over a vector environment, for a fixed number of steps."""
+    """Run a policy greedily over a vector environment, or let it build routes or trees unaided."""
 
     policy: str = "default"
     """A file or folder from `optloom train`; or default or untrained, for the controller of that policy."""
+    problems: tuple[str, ...] = ()
+    """Routing suites, or files of routing problems or rule sets, to use in place of an environment."""
+    budget: int | None = None
+    """Constructions for each of those problems (default: 128 for routes, 20 for trees)."""
     env: str | None = None
     """A registered id, module:id or FILE.py:CLASS (default: an agent's own, or optloom/Control-v0)."""
     env_arguments: str | None = None
@@ -29,7 +37,7 @@ class Options:
     episodes: int | None = None
     """Count only this many episodes in each lane, which does not favour short ones."""
     seed: int = 1
-    """Lane i is reset with this plus i."""
+    """Lane i is reset with this plus i. With --problems it seeds the constructions."""
     plugin: tuple[Path, ...] = ()
     """Files that define operators."""
     json: bool = False
@@ -37,12 +45,40 @@ class Options:
 
 
 def main(options: Options) -> int:
+    print(_build(options) if options.problems else _play(options))
+    return 0
+
+
+def _build(options: Options) -> str:
+    from ...problems.choosing import choose_problems
+    from ..running import run
+    from ..tables import episode_columns, episode_query
+
+    for name in ("env", "env_arguments", "opponent", "lanes", "horizon", "episodes"):
+        if getattr(options, name) != getattr(Options, name):
+            raise InputError(f"--{name.replace('_', '-')} is for environments, and does not go with --problems")
+    problems, kind, _ = choose_problems(options.problems, None, None, 0)
+    if not kind.built:
+        raise InputError("--problems takes routing problems or rule sets here; for functions use `optloom rollout`")
+    pipeline, usual = _ALONE[kind.name]
+    budget = usual if options.budget is None else options.budget
+    results = run(problems, pipeline=pipeline, policy=options.policy, budget=budget, seed=options.seed, workers=0)
+    if not results.ok.all():
+        raise InputError(f"{results.problems[results.ok.argmin()].name}: {results.causes[~results.ok][0]}")
+    if not options.json:
+        return results.summary()
+    rows = results.rows(f"{episode_query(kind)} ORDER BY episodes.problem")
+    return json.dumps({"episodes": [_finite(dict(zip(episode_columns(kind), row, strict=True))) for row in rows]})
+
+
+def _play(options: Options) -> str:
     from ...agents import CONTROL_ENVIRONMENT
     from ...agents.agent import is_agent, load_agent
     from ...agents.evaluation import check_extent, evaluate
     from ...agents.games import Game, find_environment
-    from ...problems.errors import InputError
 
+    if options.budget is not None:
+        raise InputError("--budget goes with --problems; an environment takes --horizon")
     check_extent(options.horizon, options.lanes, options.seed, options.episodes)
     if options.lanes > MAX_LANES:
         raise InputError(f"lanes must be at most {MAX_LANES:,}, not {options.lanes:,}")
@@ -68,8 +104,7 @@ def main(options: Options) -> int:
     with closing(game.lanes(options.lanes, opponent=opponent)) as envs:
         policy = agent or (lambda _: envs.call("suggest", weights))
         report = asdict(evaluate(policy, envs, horizon=options.horizon, seed=options.seed, episodes=options.episodes))
-    print(_as_json(report) if options.json else _as_table(report))
-    return 0
+    return json.dumps(_finite(report)) if options.json else _as_table(report)
 
 
 def _controller_weights(source: str) -> Any:
@@ -78,9 +113,9 @@ def _controller_weights(source: str) -> Any:
     return load_policy(source).controller
 
 
-def _as_json(report: dict[str, Any]) -> str:
+def _finite(report: dict[str, Any]) -> dict[str, Any]:
     """JSON has no NaN or infinity, so they become text."""
-    return json.dumps({name: str(v) if v is not None and not math.isfinite(v) else v for name, v in report.items()})
+    return {name: str(v) if isinstance(v, float) and not math.isfinite(v) else v for name, v in report.items()}
 
 
 def _as_table(report: dict[str, Any]) -> str:

@@ -163,6 +163,11 @@ class Comparison:
                 notes.append(f"{method.label} has failed episodes ({kinds}); each counts as a miss of every target.")
             if empty := np.count_nonzero(run.best_cost == np.inf):
                 notes.append(f"{method.label} found no feasible, finite cost in {empty:,} of its episodes.")
+        if len(costs := {method.run.settings.get("cost", "") for method in self.methods}) > 1:
+            notes.append(
+                f"These runs weigh a tree's cost differently ({'; '.join(sorted(costs))}), so their gaps, scores and "
+                "ranks cannot be compared. Their trees in the report can."
+            )
         if self.unknown_optima and self.kind.built:
             notes.append(
                 f"No best known cost is given for {self.unknown_optima:,} of the problems. Their gaps are to the "

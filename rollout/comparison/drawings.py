@@ -1,7 +1,6 @@
 """Figures of what runs built: routes on their map, and the trade-offs among trees."""
 
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, ticker
@@ -20,9 +19,8 @@ MOST_RUNS = 4  # whose routes are drawn
 _PANEL_INCHES = 3.0
 
 
-def _best_solution(method: Method, place: int) -> dict[str, Any] | None:
-    own = int(np.flatnonzero(method.rows == place)[0])
-    return method.run.solution(own, int(method.final_errors[place].argmin()))
+def _best_episode(method: Method, place: int) -> tuple[int, int]:
+    return int(np.flatnonzero(method.rows == place)[0]), int(method.final_errors[place].argmin())
 
 
 def routes_figure(comparison: Comparison) -> Figure | None:
@@ -40,7 +38,7 @@ def routes_figure(comparison: Comparison) -> Figure | None:
     for place, points in maps.items():
         for method in methods:
             axes = figure.add_subplot(rows, columns, len(figure.axes) + 1)
-            solution = _best_solution(method, place)
+            solution = method.run.solution(*_best_episode(method, place))
             _draw_routes(axes, points, solution["routes"] if solution else [])
             result = f"{solution['cost']:.8g}" if solution else "no solution"
             axes.set_title(
@@ -72,8 +70,7 @@ def trees_figure(comparison: Comparison) -> Figure:
     figure, grid = panels(names, comparison.labels, "bytes per rule", "memory accesses")
     for place, axes in enumerate(grid):
         for number, method in enumerate(comparison.methods):
-            if solution := _best_solution(method, place):
-                trees = np.array([(tree["bytes_per_rule"], tree["accesses"]) for tree in solution["trees"]])
+            if len(trees := method.run.trade_offs(*_best_episode(method, place))):
                 sizes, accesses = trees[trees[:, 0].argsort()].T
                 style = look(number)
                 axes.step(sizes, np.minimum.accumulate(accesses), where="post", linewidth=1, **style)

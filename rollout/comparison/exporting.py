@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...problems.errors import InputError
+from ..records import reading
 from ..results import Results
 from ..solutions import SOLUTIONS_FOLDER, SolutionFiles
 from ..store import writing
@@ -74,8 +75,9 @@ def _write_numpy(run: Results, folder: Path) -> None:
 def _write_solutions(run: Results, folder: Path) -> None:
     if run.kind.built:
         files = SolutionFiles(folder / SOLUTIONS_FOLDER, run.kind, [problem.name for problem in run.problems])
-        for row in run.rows("SELECT problem, repeat, solution FROM solutions"):
-            files.write(*row)
+        with reading(run.folder):
+            for row in run.rows("SELECT problem, repeat, solution FROM solutions"):
+                files.write(*row)
 
 
 _WRITERS: dict[str, Callable[[Results, Path], None]] = {

@@ -63,13 +63,14 @@ def measure(
     errors = np.full((*run.shape, len(marks)), np.inf)
     scores, spent = np.zeros(run.shape), np.empty(run.shape)
     spent[:] = [[problem.budget] for problem in problems]
+    counts = {per: np.rint(marks * per).astype(np.int64) for per in {kind.step_unit(p.dim) for p in problems}}
     for own_place, repeat, trace in run.traces():
         place = rows[own_place]
         problem, optimum, unit = problems[place], scales[0][place], scales[1][place]
         per = kind.step_unit(problem.dim)
         with np.errstate(over="ignore"):
             hits[place, repeat] = trace.hits(optimum, np.minimum(kind.targets * unit, np.finfo(float).max))
-            errors[place, repeat] = (trace.best_at(np.rint(marks * per).astype(np.int64)) - optimum) / unit
+            errors[place, repeat] = (trace.best_at(counts[per]) - optimum) / unit
         scores[place, repeat] = area(hits[place, repeat], per, problem.budget)
         spent[place, repeat] = run.evaluations[own_place, repeat]
     # A best known cost can be beaten. Rounding lets equal routes tie, in whatever order their costs were summed.

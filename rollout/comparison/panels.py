@@ -43,8 +43,14 @@ def panels(titles: Sequence[str], labels: Sequence[str], x_label: str, y_label: 
         axes.set_prop_cycle(color=[one["color"] for one in looks], linestyle=[one["linestyle"] for one in looks])
         text = textwrap.fill(printable(title, 60), 32, break_on_hyphens=False)
         axes.set_title(text, size=10 if len(title) < 28 else 8, y=1)
-        axes.set_xlabel(x_label if number >= len(titles) - columns else "")
-        axes.set_ylabel(y_label if number % columns == 0 else "")
+        for axis, label, outer in (
+            (axes.xaxis, x_label, number >= len(titles) - columns),
+            (axes.yaxis, y_label, number % columns == 0),
+        ):
+            if outer:
+                axis.set_label_text(label)
+            else:
+                axis.set_label_coords(0, 0)  # Placing even an empty label would measure every tick.
     handles = [Line2D([], [], **one) for one in looks]
     figure.legend(handles, labels, loc="upper center", ncols=legend_columns, frameon=False)
     return figure, figure.axes

@@ -1,5 +1,6 @@
 """Expected running time, ranks and paired tests."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -75,13 +76,9 @@ def paired_tests(labels: Sequence[str], losses: Floats, *, signs_only: bool) -> 
 def speed_up(method: Method, reference: Method, problems: Sequence[ProblemRecord]) -> float:
     """The geometric mean of the reference's evaluations over the method's. The run with fewer repeats reuses them."""
     repeats = np.arange(max(method.hits.shape[1], reference.hits.shape[1]))
-    unit = method.run.kind.step_unit
-    logs = np.concatenate(
-        [
-            log_speed_ups(
-                ours[repeats % len(ours)].ravel(), theirs[repeats % len(theirs)].ravel(), unit(p.dim), p.budget
-            )
-            for ours, theirs, p in zip(method.hits, reference.hits, problems, strict=True)
-        ]
-    )
+    terms = defaultdict(list)
+    for place, problem in enumerate(problems):
+        terms[method.run.kind.step_unit(problem.dim), problem.budget].append(place)
+    ours, theirs = (run.hits[:, repeats % run.hits.shape[1]] for run in (method, reference))
+    logs = np.concatenate([log_speed_ups(ours[at].ravel(), theirs[at].ravel(), *term) for term, at in terms.items()])
     return float(np.exp(logs.mean())) if len(logs) else np.nan
