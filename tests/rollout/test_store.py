@@ -140,3 +140,17 @@ def test_a_damaged_or_newer_folder_is_a_clear_error(tmp_path, damage, message):
     damage(folder / "run.sqlite")
     with pytest.raises(InputError, match=message):
         optloom.load(folder).curves  # noqa: B018
+
+
+def test_a_folder_of_version_1_takes_new_episodes(tmp_path, assert_same_results):
+    run_flaky(Flaky(OSError, at=250), tmp_path)
+    for change in ("DROP TABLE solutions", "DROP TABLE maps", "DELETE FROM run WHERE key = 'kind'"):
+        execute(change)(tmp_path / "run.sqlite")
+    execute("PRAGMA user_version = 1")(tmp_path / "run.sqlite")
+    assert_same_results(run_flaky(Flaky(), tmp_path), run_flaky(Flaky(), None))
+
+
+def test_reading_and_comparing_runs_does_not_import_numba(processes):
+    program = f"import sys, optloom; optloom.compare({str(SAMPLE)!r}).table(); assert 'numba' not in sys.modules"
+    status, _, errors = processes.finish(processes.start("-c", program))
+    assert status == 0, errors
