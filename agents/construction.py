@@ -18,6 +18,7 @@ Choice = Callable[[Array], Array]  # log-probabilities (rows, actions) -> action
 
 # Finite, so that a forbidden action adds 0 rather than NaN to an entropy or a gradient.
 FORBIDDEN_LOGIT = -1e9
+_RESOLUTION = 2**22  # of a probability; sums of these are exact in float32
 
 
 class Construction(Protocol):
@@ -51,6 +52,8 @@ def library_of(array: Array) -> ModuleType:
 def masked_log_softmax(logits: Array, allowed: Array) -> Array:
     xp = library_of(logits)
     masked = xp.where(allowed, logits, FORBIDDEN_LOGIT)
+    if xp is not np:
+        return masked.log_softmax(-1)
     shifted = masked - xp.amax(masked, axis=-1, keepdims=True)
     return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
 
@@ -66,12 +69,14 @@ def greedy(log_probabilities: Array) -> Array:
 
 
 def sampler(rng: np.random.Generator) -> Choice:
-    """Draws by the Gumbel-max rule. The noise comes from `rng`, so a seed means the same on every device."""
+    """Draws by inverting the distribution function. `rng` supplies the draws, so a seed works on every device."""
 
     def choose(log_probabilities: Array) -> Array:
-        noise = rng.gumbel(size=tuple(log_probabilities.shape)).astype(np.float32)
         xp = library_of(log_probabilities)
-        return greedy(log_probabilities + xp.asarray(noise, device=log_probabilities.device))
+        # Whole numbers add up exactly in any order, so an action of probability 0 can never be drawn.
+        bounds = xp.floor(xp.exp(log_probabilities.clip(min=-30)) * _RESOLUTION).cumsum(-1)
+        shares = rng.integers(_RESOLUTION, size=(len(bounds), 1)).astype(np.float32) / _RESOLUTION
+        return (bounds <= xp.asarray(shares, device=bounds.device) * bounds[:, -1:]).sum(-1)
 
     return choose
 
@@ -83,7 +88,7 @@ def decode(construction: Construction, scores: Scores, choose: Choice = greedy) 
     while not (finished := construction.finished()).all():
         allowed = construction.allowed()
         log_probabilities = masked_log_softmax(scores(actions), allowed)
-        actions = choose(log_probabilities)
+        actions = choose(log_probabilities if isinstance(allowed, np.ndarray) else log_probabilities.detach())
         if not taken(allowed, actions).all():
             raise ValueError(f"a masked action was chosen at step {len(steps)}")
         construction.step(actions)

@@ -1,4 +1,4 @@
-"""`optloom train`: the whole recipe by default, or neuroevolution alone."""
+"""`optloom train`: the whole recipe by default; or neuroevolution, routes or trees."""
 
 from typing import Annotated
 
@@ -6,15 +6,21 @@ from tyro.conf import subcommand
 
 from ..training.evolving_options import AgentOptions, ControllerOptions
 from ..training.options import RecipeOptions
+from ..training.route_options import RouteOptions
 
 Options = (
     Annotated[RecipeOptions, subcommand("policy", is_default=True)]
     | Annotated[ControllerOptions, subcommand("controller")]
     | Annotated[AgentOptions, subcommand("agent")]
+    | Annotated[RouteOptions, subcommand("routes")]
 )
 
 
 def main(options: Options) -> int:
+    if isinstance(options, RouteOptions):
+        from ..training import routes
+
+        return routes.main(options)
     if isinstance(options, AgentOptions):
         from ..training import evolving_agent
 
