@@ -17,7 +17,7 @@ from ..problems.arrays import Floats
 from ..problems.errors import InputError
 from ..problems.measures import area, reward
 from ..problems.problem import Problem
-from ..problems.suites import resolve_budget, suite
+from ..problems.suites import function_suite, resolve_budget
 from .agent import Agent
 from .designing import design, sample_features
 from .interface import Interface
@@ -57,7 +57,7 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
         render_mode: None = None,
     ) -> None:
         if isinstance(problems, str):
-            problems = suite(problems, count=SUITE_SIZES.get(problems) if count is None else count, dims=dims)
+            problems = function_suite(problems, count=SUITE_SIZES.get(problems) if count is None else count, dims=dims)
         self.problems = [problems] if isinstance(problems, Problem) else problems
         if not len(self.problems):
             raise InputError("the environment needs at least one problem")

@@ -1,7 +1,6 @@
 """The designer's learning rules: imitation, and policy gradient held near an anchor."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,27 +9,16 @@ import torch
 from ..operators.pipeline import Pipeline
 from ..problems.arrays import Floats
 from .construction import masked_log_softmax, policy_loss, taken
+from .descent import Descent
 from .designing import network_inputs
 from .network import Transformer, Weights
 from .policy import Designer
 from .vocabulary import BLANK
 from .writing import syntax_of
 
-MAX_GRADIENT_NORM = 1.0
 # Imitation leaves this much probability on the other tokens of each choice: the variations that sampling explores.
 SMOOTHING = 0.02
 PASSES = 3  # over each batch of episodes, which cost far more than gradients
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """The order of a sum, and so the weights, would otherwise depend on the number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)
@@ -54,22 +42,16 @@ class Examples:
 
 
 class Learner:
-    """A designer's weights as torch tensors, with their optimizer."""
+    """A designer whose weights follow gradients."""
 
     def __init__(self, designer: Designer, rate: float) -> None:
         self._start = designer
         self._syntax = syntax_of(designer.tokens)
         self._spelled: dict[Pipeline, tuple[list[int], np.ndarray]] = {}
-        self.weights = {
-            name: torch.tensor(designer.weights[name], requires_grad=True) for name in sorted(designer.weights)
-        }
-        self.optimizer = torch.optim.Adam(self.weights.values(), lr=rate, betas=(0.9, 0.98))
+        self.descent = Descent(designer.weights, rate)
 
     def designer(self) -> Designer:
-        return replace(self._start, weights={name: w.detach().numpy().copy() for name, w in self.weights.items()})
-
-    def set_rate(self, rate: float) -> None:
-        self.optimizer.param_groups[0]["lr"] = rate
+        return replace(self._start, weights=self.descent.weights)
 
     def examples(self, features: Floats, pipelines: Sequence[Pipeline]) -> Examples:
         for pipeline in set(pipelines) - self._spelled.keys():
@@ -88,10 +70,10 @@ class Learner:
     def imitate(self, features: Floats, pipelines: Sequence[Pipeline]) -> float:
         """One step towards writing these pipelines for these features. Returns their mean negative log-probability."""
         examples = self.examples(features, pipelines)
-        distributions = examples.distributions(self.weights)
+        distributions = examples.distributions(self.descent.tensors)
         surprise = policy_loss(examples.chosen(distributions), 1.0, examples.active)
         uniform = (distributions * examples.allowed).sum(-1) / examples.allowed.sum(-1)
-        self._descend(surprise + policy_loss(uniform, SMOOTHING, examples.active))
+        self.descent.minimise(surprise + policy_loss(uniform, SMOOTHING, examples.active))
         return float(surprise.detach())
 
     def reinforce(
@@ -102,16 +84,10 @@ class Learner:
         gains = torch.tensor(advantages, dtype=torch.float32)[:, None]
         with torch.no_grad():
             anchored = examples.distributions({name: torch.tensor(w) for name, w in anchor.weights.items()})
-            sampled = examples.chosen(examples.distributions(self.weights))
+            sampled = examples.chosen(examples.distributions(self.descent.tensors))
         for _ in range(PASSES):
-            distributions = examples.distributions(self.weights)
+            distributions = examples.distributions(self.descent.tensors)
             divergence = (distributions.exp() * (distributions - anchored)).sum() / len(gains)
             loss = policy_loss(examples.chosen(distributions), gains, examples.active, sampled)
-            self._descend(loss + pull * divergence)
+            self.descent.minimise(loss + pull * divergence)
         return {"divergence": float(divergence.detach()), "entropy": float(-sampled.sum() / len(gains))}
-
-    def _descend(self, loss: torch.Tensor) -> None:
-        self.optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.weights.values(), MAX_GRADIENT_NORM)
-        self.optimizer.step()

@@ -17,7 +17,8 @@ from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ..planning import read_method
 from .arguments import read_real
-from .driving import Driver, read_workers
+from .driving import Driver
+from .remote import read_workers
 from .scipy_method import also_a_scipy_method, read_callback
 from .search import Search
 from .verdict import Status

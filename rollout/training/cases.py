@@ -104,8 +104,3 @@ def _targets_around(problem: Problem, traces: Sequence[Trace]) -> Floats:
     early = min(4 * problem.dim, resolve_budget(problem, None) // 10)
     start = np.median([trace.best_at(np.maximum(trace.evaluations[:1], early))[0] for trace in found])
     return np.asarray(reference + (start - reference) * REFERENCE_SHARES)
-
-
-def make_cases(problems: Sequence[Problem], count: int, seed: int, scorer: Scorer) -> list[Case]:
-    """`count` cases drawn from the problems, whether or not their optima are known."""
-    return own_cases(problems, seed, scout_targets(problems, seed, scorer)).take("cases", count)

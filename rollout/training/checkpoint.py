@@ -11,9 +11,9 @@ from ...agents.storage import load_arrays, save_arrays, under_prefix, with_prefi
 from ...operators.pipeline import Pipeline
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
+from .folder import CHECKPOINT_FILE
 from .searching import Population
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
 KIND = "training checkpoint"
 
 

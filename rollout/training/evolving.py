@@ -16,9 +16,8 @@ from ...problems.arrays import Flags, Floats, Ints
 from ...problems.errors import InputError
 from ..board import Board
 from .evolving_options import Evolution
-from .folder import training_folder
+from .folder import CHECKPOINT_FILE, training_folder
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
 CHECKPOINT_KIND = "evolution checkpoint"
 # These change where a run happens or when it stops, and never what a generation does.
 FREE_SETTINGS = ("generations", "target", "out", "workers", "address")

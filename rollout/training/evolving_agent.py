@@ -54,9 +54,7 @@ class GymArena:
             [self._inherit(*slots) for slots in zip(*forebears, strict=True)] if forebears and self.legacies else []
         )
         # A gathered batch's size must not follow the number of workers, since rounding can depend on it.
-        size = (
-            options.gather if options.device else -(-options.population // (CHUNKS_PER_WORKER * max(self.pool.size, 1)))
-        )
+        size = options.gather if options.device else -(-options.population // (CHUNKS_PER_WORKER * self.pool.size))
         parts = [slice(start, start + size) for start in range(0, options.population, size)]
         shared, slots = self.pool.share(broods), range(options.population)
         calls = [

@@ -21,8 +21,7 @@ from ...operators.plugins import load_plugins
 from ...operators.sample import take_sample
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.errors import InputError
-from ...problems.problem import Problem
-from ...problems.suites import suite
+from ...problems.suites import function_suite
 from ..cluster import Pool, workers_pool
 from .cases import Cases, generated_cases, hold_out, own_cases, scout_targets
 from .evolving import Best, Scores, check_settings, evolve
@@ -94,7 +93,7 @@ class ControllerArena:
         places = list(meetings)
         matches = [(cases[place[0]], pipelines[place[0]], meetings[place]) for place in places]
 
-        chunks = list(balanced_chunks([case.work for case, _, _ in matches], max(self.pool.size, 1)))
+        chunks = list(balanced_chunks([case.work for case, _, _ in matches], self.pool.size))
         shared = self.pool.share(broods)
         answers = self.pool.map(_play, [(shared, self.shapes, [matches[i] for i in chunk]) for chunk in chunks])
         found = np.empty((len(broods), *episodes.shape))
@@ -163,47 +162,35 @@ def _check(settings: ControllerEvolution) -> None:
 
 def evolve_controller(
     policy: Policy,
-    problems: Cases | Sequence[Problem],
-    validation: Cases | Sequence[Problem],
+    training: Cases,
+    validation: Cases,
     pool: Pool,
     folder: str | Path,
-    settings: ControllerEvolution | None = None,
+    settings: ControllerEvolution,
     pipelines: Sequence[Pipeline] = (),
 ) -> Policy:
     """The policy with its best validated controller, which may be the one that it came with.
 
     Episodes use the policy's designer, or else the given `pipelines`. A run resumes from its `folder`.
     """
-    settings = settings or ControllerEvolution()
     _check(settings)
-    training, held_out = (_as_cases(own, settings.seed, pool) for own in (problems, validation))
-    arena = ControllerArena(policy, training, held_out, pool, settings, pipelines)
+    arena = ControllerArena(policy, training, validation, pool, settings, pipelines)
     return arena.policy_with(evolve(arena, settings, folder, arena.identity()))
-
-
-def _as_cases(problems: Cases | Sequence[Problem], seed: int, pool: Pool) -> Cases:
-    if isinstance(problems, Cases):
-        return problems
-    if not len(problems):
-        raise InputError("there are no problems to evolve the controller on")
-    return own_cases(problems, seed, scout_targets(problems, seed, Scorer(pool)))
 
 
 def main(options: ControllerOptions) -> int:
     _check(options)
     load_plugins(options.plugin)
-    policy = load_policy(options.policy)
+    policy, seed = load_policy(options.policy), options.seed
     pipelines = [Pipeline.parse(text) for text in options.pipeline]
-    training: Cases | Sequence[Problem]
-    validation: Cases | Sequence[Problem]
-    if options.problems is None:
-        training, validation = generated_cases("train", options.seed), generated_cases("validation", options.seed)
-    else:
-        training, validation = hold_out(suite(options.problems, seed=options.seed), options.seed)
+    parts = None if options.problems is None else hold_out(function_suite(options.problems, seed=seed), seed)
     with workers_pool(options.workers, options.address) as pool:
-        record = evolve_controller(policy, training, validation, pool, options.out, options, pipelines).record[
-            "controller"
-        ]
+        if parts is None:
+            training, validation = generated_cases("train", seed), generated_cases("validation", seed)
+        else:
+            training, validation = (own_cases(part, seed, scout_targets(part, seed, Scorer(pool))) for part in parts)
+        evolved = evolve_controller(policy, training, validation, pool, options.out, options, pipelines)
+    record = evolved.record["controller"]
     speed_up, generation = record["validation_speed_up"], record["generation"]
     print(f"speed-up {speed_up:.3f} in validation, at generation {generation}: {options.out / POLICY_FILE}")
     return 0

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from ...agents.storage import load_arrays, save_arrays
 from ...problems.errors import InputError
 
+CHECKPOINT_FILE = "checkpoint.safetensors"
 SETTINGS_FILE = "settings.safetensors"
 LOCK_FILE = ".lock"
 

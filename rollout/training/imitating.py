@@ -75,7 +75,7 @@ def imitate(
     weights = softmax(gains / TEMPERATURE, axis=1)
     learner = Learner(designer, PEAK_RATE)
     for step in range(steps):
-        learner.set_rate(PEAK_RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps))
+        learner.descent.set_rate(PEAK_RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps))
         rows = rng.integers(len(features), size=BATCH)
         pipelines = [choices[row][rng.choice(weights.shape[1], p=weights[row])] for row in rows]
         report(step, learner.imitate(features[rows], pipelines))

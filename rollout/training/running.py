@@ -12,7 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...agents.learning import one_torch_thread
+from ...agents.descent import one_torch_thread
 from ...agents.policy import POLICY_FILE, Policy, extended, load_policy, pack, save_policy, untrained_designer
 from ...agents.storage import write_atomically
 from ...agents.vocabulary import operator_token, presets
@@ -21,12 +21,12 @@ from ...operators.plugins import load_plugins
 from ...operators.registry import all_operators
 from ...problems.errors import InputError
 from ...problems.problem import Problem
-from ...problems.suites import resolve_budget, suite
+from ...problems.suites import function_suite, resolve_budget
 from ..board import Board
 from ..cluster import workers_pool
 from .cases import MOST_OWN_PROBLEMS
-from .checkpoint import CHECKPOINT_FILE, Checkpoint
-from .folder import training_folder
+from .checkpoint import Checkpoint
+from .folder import CHECKPOINT_FILE, training_folder
 from .options import RecipeOptions
 from .recipe import Recipe
 from .scoring import Scorer
@@ -117,7 +117,7 @@ def _own_problems(options: RecipeOptions) -> Sequence[Problem] | None:
         if options.budget is not None:
             raise InputError("--budget applies to your own --problems; generated ones vary their budgets")
         return None
-    found = suite(options.problems, seed=options.seed)
+    found = function_suite(options.problems, seed=options.seed)
     if not len(found):
         raise InputError(f"{options.problems} holds no problems")
     stride = -(-len(found) // MOST_OWN_PROBLEMS)

@@ -122,7 +122,7 @@ class Scorer:
         return self._map(function, trials, [trial.case.work for trial in trials])
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any], works: Sequence[float]) -> list[Any]:
-        chunks = list(balanced_chunks(works, max(self.pool.size, 1)))
+        chunks = list(balanced_chunks(works, self.pool.size))
         answers = self.pool.map(_for_each, [(function, [items[i] for i in chunk]) for chunk in chunks])
         found = {i: value for pair in zip(chunks, answers, strict=True) for i, value in zip(*pair, strict=True)}
         return [found[i] for i in range(len(items))]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 from optloom.agents.construction import group_advantages, sampler
+from optloom.agents.descent import one_torch_thread
 from optloom.agents.designing import design, network_inputs, write_pipelines
-from optloom.agents.learning import Learner, one_torch_thread
+from optloom.agents.learning import Learner
 from optloom.agents.network import HEADS, LAYERS, TOKEN_WEIGHTS, WIDTH, Transformer
 from optloom.agents.policy import Policy, extended, load_policy, untrained_designer
 from optloom.agents.vocabulary import presets

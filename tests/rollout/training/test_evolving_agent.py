@@ -10,9 +10,10 @@ from optloom.agents.games import Game, find_environment
 from optloom.agents.playing import Rules, new_players, play
 from optloom.agents.storage import load_arrays
 from optloom.problems.errors import InputError
-from optloom.rollout.training.evolving import CHECKPOINT_FILE, CHECKPOINT_KIND, episode_numbers
+from optloom.rollout.training.evolving import CHECKPOINT_KIND, episode_numbers
 from optloom.rollout.training.evolving_agent import GymArena, evolve_agent
 from optloom.rollout.training.evolving_options import AgentOptions, Evolution
+from optloom.rollout.training.folder import CHECKPOINT_FILE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 ENVIRONMENTS = """

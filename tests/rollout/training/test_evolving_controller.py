@@ -8,10 +8,14 @@ from optloom.agents.policy import load_policy
 from optloom.agents.storage import load_arrays
 from optloom.operators import Pipeline, initial_weights, run_episode
 from optloom.problems.errors import InputError
+from optloom.rollout import cli
 from optloom.rollout.cluster import Pool, workers_pool
-from optloom.rollout.training.evolving import CHECKPOINT_FILE, CHECKPOINT_KIND
+from optloom.rollout.training.cases import own_cases, scout_targets
+from optloom.rollout.training.evolving import CHECKPOINT_KIND
 from optloom.rollout.training.evolving_controller import evolve_controller
 from optloom.rollout.training.evolving_options import ControllerEvolution
+from optloom.rollout.training.folder import CHECKPOINT_FILE
+from optloom.rollout.training.scoring import Scorer
 
 PIPELINE = Pipeline.parse("lhs | start > bfgs > hop | start > cma")
 SMALL = ControllerEvolution(generations=4, population=6, validate_every=2, validation_count=4)
@@ -30,7 +34,8 @@ KINKS = [bowl(centre, power=1) for centre in CENTRES]
 
 def evolved(folder, settings=SMALL, *, pool=None, policy=None, problems=KINKS, pipelines=(PIPELINE,)):
     policy = policy or load_policy("untrained")
-    return evolve_controller(policy, problems, problems, pool or Pool(), folder, settings, pipelines)
+    cases = own_cases(problems, settings.seed, scout_targets(problems, settings.seed, Scorer(Pool())))
+    return evolve_controller(policy, cases, cases, pool or Pool(), folder, settings, pipelines)
 
 
 def checkpoint(folder):
@@ -88,6 +93,17 @@ def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatc
     policy = evolved(tmp_path, problems=[bowl(0.2, optimum=None, power=1)], pipelines=())
     assert policy.record["controller"]["validation_speed_up"] >= 1
     assert checkpoint(tmp_path)[0]["strategy0/velocity"].any()
+
+
+def test_the_command_trains_on_a_file_and_refuses_routes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("optloom.rollout.training.cases.SCOUTS", ("cma",))
+    file = tmp_path / "mine.py"
+    file.write_text("import optloom\nproblem = optloom.Problem(lambda x: abs(x).sum(), [(-1, 2)] * 2, budget=100)")
+    small = ["--generations", "1", "--population", "2", "--validation-count", "2", "--pipeline", "cma"]
+    command = ["train", "controller", "--workers", "0", "--out", str(tmp_path / "run"), *small, "--problems"]
+    assert cli.main([*command, str(file)]) == 0
+    assert load_policy(tmp_path / "run").record["controller"]["validation_speed_up"] > 0
+    assert cli.main([*command, "tsp"]) == 2 and "needs functions" in capsys.readouterr().err
 
 
 def test_transfers_that_it_has_no_use_for_are_refused(tmp_path):

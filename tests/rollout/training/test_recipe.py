@@ -7,8 +7,8 @@ import pytest
 from optloom.agents.policy import load_policy, pack
 from optloom.operators import Pipeline
 from optloom.rollout.cli import main
-from optloom.rollout.training.checkpoint import CHECKPOINT_FILE, Checkpoint
-from optloom.rollout.training.folder import training_folder
+from optloom.rollout.training.checkpoint import Checkpoint
+from optloom.rollout.training.folder import CHECKPOINT_FILE, training_folder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROBLEMS = """

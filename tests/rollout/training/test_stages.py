@@ -75,11 +75,12 @@ def test_without_an_optimum_sooner_and_lower_both_pay(scale, shift):
         return trace(evaluations, np.array(costs) * scale + shift)
 
     scout = found([1, 900], [10, 1])
-    (case,) = streams.make_cases([problem], 1, 0, SimpleNamespace(traces=lambda trials: [scout] * len(trials)))
+    targets = streams.scout_targets([problem], 0, SimpleNamespace(traces=lambda trials: [scout] * len(trials)))
+    (case,) = streams.own_cases([problem], 0, targets).take("cases", 1)
     rivals = [found([1, 900], [10, 1.01]), scout, found([1, 900], [10, 0.9]), found([1, 300], [10, 0.9])]
     assert np.all(np.diff([fitness(case, CMA, rival) for rival in rivals]) > 0.05)
     with pytest.raises(InputError, match="no feasible point"):
-        streams.make_cases([problem], 1, 0, SimpleNamespace(traces=lambda trials: [trace([], [])] * len(trials)))
+        streams.scout_targets([problem], 0, SimpleNamespace(traces=lambda trials: [trace([], [])] * len(trials)))
 
 
 def test_mutants_are_new_and_writable_and_bring_what_is_asked(syntax):
