@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install rollout test lint
+.PHONY: install rollout test lint wheel
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ rollout: install
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+wheel: install
+	$(BIN)/python .ci/check_wheel.py
 
 # The repository root is the package, so mypy finds it through a link with the package's name.
 lint: install

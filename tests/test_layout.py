@@ -7,6 +7,7 @@ from pathlib import Path
 
 import optloom
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 MAY_IMPORT = {
@@ -54,6 +55,14 @@ def test_the_package_list_matches_the_folders():
     folders = {path.parent.relative_to(ROOT) for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")}
     assert sorted(listed) == sorted(["optloom", *(".".join(["optloom", *folder.parts]) for folder in folders)])
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(MAY_IMPORT)
+
+
+def test_the_source_imports_exactly_its_declared_dependencies():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    sources = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    used = {name.partition(".")[0] for path in sources for name, _ in imports(path)}
+    used -= {*sys.stdlib_module_names, "optloom", "llvmlite"}  # Numba chooses llvmlite's version.
+    assert used == {Requirement(line).name for line in declared}
 
 
 def test_one_module_starts_ray():
