@@ -148,8 +148,8 @@ class RayPool(Pool):
         try:
             return ray.get(ticket)
         except exceptions.RayTaskError as error:
-            if "No module named 'optloom'" in str(error):
-                raise InputError("a worker cannot import optloom; install it on every node of the cluster") from None
+            if "No module named 'optloom" in str(error):
+                raise InputError("a worker cannot import this optloom; install the same on every node") from None
             error.cause.add_note(f"On the worker:\n{error}")
             raise error.cause from None
         except exceptions.OutOfMemoryError:
