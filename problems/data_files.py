@@ -7,9 +7,7 @@ from .errors import InputError
 from .kinds import Construction
 from .packets import is_rule_file, read_rules
 from .routing.files import is_companion, is_routing, read_routing
-from .routing.lines import read_lines
-
-_FIRST_LINES = 8
+from .routing.lines import first_lines
 
 
 def read_data_files(names: Sequence[str]) -> list[Construction]:
@@ -23,7 +21,7 @@ def read_data_files(names: Sequence[str]) -> list[Construction]:
 def _read(path: Path) -> Construction:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give its files, as {path / '*'}")
-    head = read_lines(path, _FIRST_LINES)
+    head = first_lines(path)
     if is_routing(head):
         return read_routing(path)
     if any(is_rule_file(line.text) for line in head):

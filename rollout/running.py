@@ -18,6 +18,7 @@ from ..operators.pipeline import Pipeline
 from ..operators.plugins import load_plugins, plugin_operators
 from ..problems.choosing import Name, Problems, choose_problems
 from ..problems.errors import InputError
+from ..problems.kinds import ROUTES
 from ..problems.suites import is_data_file, resolve_budget
 from .charts import Progress, draw
 from .cluster import check_workers, workers_pool
@@ -77,7 +78,7 @@ def run(
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     load_plugins(plugin_files)
     chosen, kind, sources = choose_problems(problems, count, dims, suite_seed)
-    if kind.built and device != "cpu":
+    if kind == ROUTES and device != "cpu":
         if workers or address:
             raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")
         workers = 0

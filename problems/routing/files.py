@@ -2,14 +2,16 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from .checking import check
-from .lines import Line, read_lines
+from .lines import Line, first_lines, read_lines
 from .problem import Routing
 from .solomon import is_solomon, read_solomon
 from .solution_files import read_optimum, read_tour
@@ -18,7 +20,6 @@ from .solution_files import solution_text as solution_text
 from .tsplib import KEYWORD, KEYWORDS, read_tsplib
 
 OPTIMA = "optima.txt"
-_SOLUTIONS = {".sol": read_solution, ".opt.tour": read_tour}
 _log = logging.getLogger("optloom")
 
 
@@ -27,38 +28,41 @@ def is_companion(path: Path) -> bool:
     return path.name.lower() == OPTIMA or path.suffix.lower() in (".sol", ".tour")
 
 
-def is_routing(lines: Sequence[Line]) -> bool:
+def is_routing(head: Sequence[Line]) -> bool:
     """By its content, since Solomon's files are named `.txt`."""
-    words = (KEYWORD.match(line.text) for line in lines[:8])
-    return is_solomon(lines) or any(word and word[1].upper() in KEYWORDS for word in words)
+    words = (KEYWORD.match(line.text) for line in head)
+    return is_solomon(head) or any(word and word[1].upper() in KEYWORDS for word in words)
 
 
 def read_routing(path: str | PathLike[str]) -> Routing:
     """The problem is named after its file."""
     file = Path(path).expanduser()
-    lines = read_lines(file)
-    problem = (read_solomon if is_solomon(lines) else read_tsplib)(file.stem, lines)
+    problem = (read_solomon if is_solomon(first_lines(file)) else read_tsplib)(file.stem, read_lines(file))
     best = _best_known(file, problem)
     return problem if best is None else replace(problem, optimum=best)
 
 
-def _beside(file: Path, stem: str, ending: str) -> Path | None:
-    names = (stem + ending, stem + ending.upper(), (stem + ending).upper(), (stem + ending).lower())
-    return next((path for name in names if (path := file.with_name(name)).is_file()), None)
-
-
 def _best_known(file: Path, problem: Routing) -> float | None:
-    """A solution counts with the cost that it has here. One that is not valid is reported, and left aside."""
-    for ending, read in _SOLUTIONS.items():
-        if path := _beside(file, file.stem, ending):
+    """From the first file beside it that gives one. A file that is not valid is reported, and left aside."""
+    sources: list[tuple[str, str, Callable[[Path], float | None]]] = [
+        (file.stem, ".sol", partial(_cost, problem, read_solution)),
+        (file.stem, ".opt.tour", partial(_cost, problem, read_tour)),
+        ("", OPTIMA, partial(read_optimum, name=file.stem)),
+    ]
+    for stem, ending, read in sources:
+        spellings = (stem + ending, stem + ending.upper(), (stem + ending).upper(), (stem + ending).lower())
+        if path := next(filter(Path.is_file, map(file.with_name, spellings)), None):
             try:
-                solution = read(path)
-                cost = round(check(problem, solution), 9)
+                return read(path)
             except InputError as error:
                 _log.warning("optloom: %s gives no best known cost: %s", path.name, error)
-                continue
-            if not math.isclose(stated := solution.get("cost", cost), cost, rel_tol=1e-9):
-                _log.warning("optloom: %s states a cost of %.13g, but its routes cost %.13g", path.name, stated, cost)
-            return cost
-    listing = _beside(file, "optima", ".txt")
-    return read_optimum(listing, file.stem) if listing else None
+    return None
+
+
+def _cost(problem: Routing, read: Callable[[Path], dict[str, Any]], path: Path) -> float:
+    """A solution counts with the cost that it has under this problem's convention."""
+    solution = read(path)
+    cost = round(check(problem, solution), 9)
+    if not math.isclose(stated := solution.get("cost", cost), cost, rel_tol=1e-9):
+        _log.warning("optloom: %s states a cost of %.13g, but its routes cost %.13g", path.name, stated, cost)
+    return cost

@@ -54,16 +54,23 @@ def blaming(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None
         raise (sources[named[1] or "task"][int(named[2] or 0)] if named else fleet).error(str(error)) from None
 
 
-def read_lines(path: Path, most: int | None = None) -> list[Line]:
-    """Stripped, and without blank lines and # comments."""
+def read_lines(path: Path) -> Iterator[Line]:
+    """Stripped, and without blank lines and # comments. Read on demand, so that an early fault ends the reading."""
+    empty = True
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is above the limit of {MAX_FILE_BYTES // 10**6} MB")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            every = (Line(path, n, text) for n, raw in enumerate(file, 1) if (text := raw.strip()) and text[0] != "#")
-            lines = list(islice(every, most))
+            for number, raw in enumerate(file, 1):
+                if (text := raw.strip()) and text[0] != "#":
+                    empty = False
+                    yield Line(path, number, text)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if not lines:
+    if empty:
         raise InputError(f"{path} is empty")
-    return lines
+
+
+def first_lines(path: Path) -> list[Line]:
+    """Enough to tell the formats apart."""
+    return list(islice(read_lines(path), 8))

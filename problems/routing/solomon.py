@@ -1,7 +1,7 @@
 """Solomon's format for time windows, which Gehring and Homberger's larger instances share."""
 
-from collections.abc import Sequence
-from itertools import dropwhile
+from collections.abc import Iterable, Sequence
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -12,17 +12,18 @@ from .problem import MAX_TASKS, Routing, time_windows
 _COLUMNS = ("x", "y", "the demand", "the ready time", "the due date", "the service time")
 
 
-def _begins(line: Line, word: str) -> bool:
-    return line.text.upper().startswith(word)
+def _heading(line: Line) -> str:
+    return line.text.upper().split()[0]
 
 
-def is_solomon(lines: Sequence[Line]) -> bool:
-    return any(line.text.upper().split()[0] in ("VEHICLE", "CUSTOMER", "CUST") for line in lines[:8])
+def is_solomon(head: Sequence[Line]) -> bool:
+    return any(_heading(line) in ("VEHICLE", "CUSTOMER", "CUST") for line in head)
 
 
-def read_solomon(name: str, lines: Sequence[Line]) -> Routing:
-    rest = list(dropwhile(lambda line: not _begins(line, "VEHICLE"), lines))
-    table = list(dropwhile(lambda line: not _begins(line, "CUST"), rest))
+def read_solomon(name: str, every_line: Iterable[Line]) -> Routing:
+    lines = list(islice(every_line, 2 * MAX_TASKS))
+    rest = list(dropwhile(lambda line: _heading(line) != "VEHICLE", lines))
+    table = list(dropwhile(lambda line: not _heading(line).startswith("CUST"), rest))
     if not table:
         raise lines[-1].error(f"the file ends without {'the heading CUSTOMER' if rest else 'the heading VEHICLE'}")
     fleet = rest[: len(rest) - len(table)]

@@ -1,7 +1,7 @@
 """TSPLIB's format, and its extension by CVRPLIB."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +14,13 @@ from .lines import MAX_NUMBER, Line, blaming
 from .problem import MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 
 KEYWORD = re.compile(r"([a-z][a-z_]*)\s*:?\s*(.*)", re.IGNORECASE | re.ASCII)
-_TYPES = {
-    **dict.fromkeys(("TSP", "ATSP"), tsp),
-    **dict.fromkeys(("CVRP", "ACVRP"), cvrp),
-    **dict.fromkeys(("VRPTW", "CVRPTW"), time_windows),
+_TYPES: dict[str, Callable[..., Routing]] = {
+    "TSP": tsp,
+    "ATSP": tsp,
+    "CVRP": cvrp,
+    "ACVRP": cvrp,
+    "VRPTW": time_windows,
+    "CVRPTW": time_windows,
     "SDVRP": split_delivery,
 }
 _REMARKS = ("NAME", "COMMENT", "BEST_KNOWN", "DISPLAY_DATA_TYPE", "NODE_COORD_TYPE")
@@ -64,19 +67,23 @@ class _Entry:
 
 
 class _Entries(dict[str, _Entry]):
-    def __init__(self, lines: Sequence[Line]) -> None:
+    def __init__(self, lines: Iterable[Line]) -> None:
         section = None
         for line in lines:
             self.end, found = line, KEYWORD.match(line.text)
             if not found:
                 if section is None:
                     raise line.error(f"expected a keyword, such as DIMENSION, not {line.text[:40]!r}")
+                if len(section.rows) > MAX_TASKS and section.keyword != "EDGE_WEIGHT_SECTION":
+                    raise line.error(f"there are more nodes than the limit of {MAX_TASKS:,}")
                 section.rows.append(line)
                 continue
             keyword, text = found[1].upper(), found[2]
             if keyword == "EOF":
                 break
             self._check(keyword, line)
+            if keyword == "DIMENSION":  # At once, so that a file that is too large is read no further.
+                line.whole(text, keyword, 1, MAX_TASKS + 1)
             self[keyword] = _Entry(keyword, line, text)
             section = self[keyword] if keyword.endswith("_SECTION") else None
             if section and text:
@@ -94,9 +101,9 @@ class _Entries(dict[str, _Entry]):
         raise self.end.error(f"the file ends without {keyword}")
 
 
-def read_tsplib(name: str, lines: Sequence[Line]) -> Routing:
+def read_tsplib(name: str, lines: Iterable[Line]) -> Routing:
     entries = _Entries(lines)
-    make: Any = _maker(entries)
+    make = _maker(entries)
     depots = int(make is not tsp)
     size = entries["DIMENSION"].line.whole(entries["DIMENSION"].text, "DIMENSION", 1 + depots, MAX_TASKS + depots)
     distances, points = _geometry(entries, size, make is time_windows)
@@ -121,10 +128,7 @@ def read_tsplib(name: str, lines: Sequence[Line]) -> Routing:
         "place": _rows_of(entries["TIME_WINDOW_SECTION"], order) if make is time_windows else [],
     }
     with blaming(sources, (fleet or entries["CAPACITY"]).line):
-        problem: Routing = make(
-            name, None if points is None else points[order], distances=distances[np.ix_(order, order)], **data
-        )
-    return problem
+        return make(name, None if points is None else points[order], distances=distances[np.ix_(order, order)], **data)
 
 
 def _rows_of(section: _Entry, order: list[int]) -> list[Line]:
@@ -132,7 +136,7 @@ def _rows_of(section: _Entry, order: list[int]) -> list[Line]:
     return [by_node[node] for node in order]
 
 
-def _maker(entries: _Entries) -> Any:
+def _maker(entries: _Entries) -> Callable[..., Routing]:
     """The maker of the file's kind of problem, once it is sure that this kind uses all that the file holds."""
     timed = "TIME_WINDOW_SECTION" in entries
     kind = entries["TYPE"].choice(list(_TYPES)) if "TYPE" in entries else "CVRP" if "CAPACITY" in entries else "TSP"

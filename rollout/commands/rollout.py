@@ -52,7 +52,7 @@ class Options:
     address: Annotated[str | None, arg(metavar="HOST:PORT|auto")] = None
     """An existing Ray cluster; by default a private Ray starts on this machine."""
     device: Annotated[str, arg(metavar="DEVICE")] = "cpu"
-    """Where the designer runs, such as cuda. Routes and trees are built there, without workers."""
+    """Where the designer runs, such as cuda. Routes are built there, without workers."""
     timeout: Annotated[float | None, arg(metavar="SECONDS")] = None
     """Fail an episode that takes longer, compilation aside."""
     out: Annotated[str | None, arg(metavar="FOLDER")] = None

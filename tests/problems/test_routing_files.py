@@ -161,7 +161,7 @@ FAULTS = [
     (TOUR, "2 0 2.5", "two 0 2", "line 7: expected numbers or a keyword"),
     (TOUR, ": 4", ": 3", "line 9: the node must be a whole number from 1 to 3"),
     (TOUR, ": 4", ": 5", "line 9: NODE_COORD_SECTION ends without node 5"),
-    (TOUR, ": 4", ": 1000000000", "line 3: DIMENSION must be a whole number from 1 to 5,000"),
+    (TOUR, ": 4", ": 1000000000", "line 3: DIMENSION must be a whole number from 1 to 5,001"),
     (TOUR, "EUC_2D", "XRAY1", "line 4: EDGE_WEIGHT_TYPE must be one of"),
     (TOUR, ": TSP", ": SOP", "line 2: TYPE must be one of"),
     (TOUR, "EOF", "FIXED_EDGES_SECTION\n1 2\n-1", "line 10: .* fixed edges"),
