@@ -88,8 +88,6 @@ class ControllerEvolution(Evolution):
 
 @dataclass(frozen=True, kw_only=True)
 class _Place:
-    out: Path
-    """Folder for the best weights, the checkpoint and TensorBoard. The same command resumes it."""
     workers: int | None = None
     """Ray workers (default: one per core); 0 runs in this process."""
     address: str | None = None
@@ -100,6 +98,8 @@ class _Place:
 class ControllerOptions(ControllerEvolution, _Place):
     """Evolve the controller of a policy."""
 
+    out: Path = Path("runs/controller")
+    """Folder for the best weights, the checkpoint and TensorBoard. The same command resumes it."""
     policy: str = "default"
     """The policy to start from: default, untrained or a file."""
     pipeline: tuple[str, ...] = ()
@@ -116,6 +116,8 @@ class AgentOptions(Evolution, _Place):
 
     env: str
     """A registered id such as CartPole-v1, module:id, or FILE.py:CLASS."""
+    out: Path = Path("runs/agent")
+    """Folder for the best weights, the checkpoint and TensorBoard. The same command resumes it."""
     env_arguments: str = "{}"
     """Keyword arguments of the environment, as JSON."""
     hidden: int = 16
