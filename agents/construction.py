@@ -60,8 +60,9 @@ def masked_log_softmax(logits: Array, allowed: Array) -> Array:
 
 def taken(values: Array, actions: Array) -> Array:
     """The entry of `values` (..., actions) for each action (...)."""
-    gather = np.take_along_axis if isinstance(values, np.ndarray) else library_of(values).take_along_dim
-    return gather(values, actions[..., None], -1)[..., 0]
+    if isinstance(values, np.ndarray):
+        return np.take_along_axis(values, actions[..., None], -1)[..., 0]
+    return values.gather(-1, actions[..., None])[..., 0]
 
 
 def greedy(log_probabilities: Array) -> Array:

@@ -68,7 +68,7 @@ def _embedded(distances: Floats) -> Floats:
 
 
 def spread_starts(routes: Routes, rng: np.random.Generator, share: float = 1.0) -> Tensor:
-    """A bonus (rows, actions) that gives `share` of an instance's samples a first task each, all different if it can."""
+    """A bonus (rows, actions) that gives `share` of an instance's samples a first task each, different if it can."""
     (instances, samples), tasks = routes.batch.shape, routes.batch.places - 1
     firsts = rng.permuted(np.tile(np.arange(tasks), (instances, 1)), axis=1)[:, np.arange(samples) % tasks].ravel()
     bonus = np.zeros(routes.allowed().shape, np.float32)

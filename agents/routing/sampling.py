@@ -41,7 +41,7 @@ class Sampler:
         routes = Routes(self._problems, math.ceil(count / len(self._problems)), self._device)
         starts = spread_starts(routes, self._rng, 1 if routes.rules.closed_tours else FORCED_STARTS)
         plain = scores_of(self._network, routes, self._encoding, starts)
-        scores = lambda previous: plain(previous) / TEMPERATURE
+        scores = lambda previous: plain(previous) / TEMPERATURE  # noqa: E731
         decode(routes, self.elite.guiding(scores, routes, self._rng), sampler(self._rng))
         action, index, amount, cost = (column[:count].cpu().numpy() for column in routes.steps())
         costs = np.where(routes.feasible()[:count].cpu().numpy(), cost.sum(axis=1), np.inf)

@@ -3,8 +3,8 @@
 import hashlib
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from .drafts import Drafts, polished, with_first_city
 from .policy import RoutePolicy, load_route_policy, shipped_route_policy
 
 LEARNED, INDEPENDENT, RAW, NEAREST = PIPELINES = ("learned", "learned-independent", "learned-raw", "nearest")
-ROUND = 64
+ROUND = 128
 
 
 @dataclass(frozen=True)
@@ -52,57 +52,64 @@ def read_method(pipeline: str | None, policy: str | os.PathLike[str] = "default"
 
 
 def solve(problem: Routing, method: Method, budget: int, seed: int, device: str = "cpu") -> Built:
-    rng = np.random.default_rng(seed)
-    terrain = terrain_of(problem) if problem.rules in KINDS and method.pipeline != RAW else None
-    fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
-    if method.pipeline == NEAREST:
-        if terrain is None:
-            raise InputError(f"the pipeline nearest knows only {', '.join(KINDS)}; try the policy untrained")
-        draw, elite = partial(_nearest_drafts, terrain, rng), None
-    else:
-        from .sampling import Sampler
-
-        # Local search often saves a route, so the fleet's size is held against its results, not its starts.
-        unlimited = replace(problem, data={**problem.data, "vehicles": MAX_VALUE}) if fleet < MAX_VALUE else problem
-        sampler = Sampler(unlimited, _policy_for(problem, method.policy), rng, device)
-        draw, elite = sampler.draw, sampler.elite if method.pipeline == LEARNED else None
-
-    best, start_cost, solution = np.inf, np.inf, None
+    best, start_cost = np.inf, np.inf
+    solution: dict[str, Any] | None = None
     improvements: list[tuple[int, float]] = []
-    for done in (rounds := range(0, budget, ROUND)):
-        drafts = draw(min(ROUND, budget - done))
+    for done, starts, drafts in _rounds(problem, method, budget, np.random.default_rng(seed), device):
         if start_cost == np.inf:
-            start_cost = float(drafts.costs[np.isfinite(drafts.costs).argmax()])
-        drafts = polished(drafts, terrain, rng) if terrain else drafts
-        excess = np.maximum(drafts.route_counts() - fleet, 0)
-        if elite:
-            elite.add(drafts.places, drafts.costs * (1 + excess), done / budget)
-        for row in np.flatnonzero(excess == 0):
-            if drafts.costs[row] < (best - 1e-12 * abs(best) if solution else np.inf):
-                best, solution = float(drafts.costs[row]), drafts.solution(row, problem)
-                improvements.append((done + row + 1, best))
+            start_cost = float(starts.costs[np.isfinite(starts.costs).argmax()])
+        for row, cost in enumerate(drafts.costs.tolist()):
+            if cost < best and not math.isclose(cost, best, rel_tol=1e-12):
+                best, solution = cost, drafts.solution(row, problem)
+                improvements.append((done + row + 1, cost))
     if solution:
         solution["cost"] = check(problem, solution)
         if not math.isclose(solution["cost"], best, rel_tol=1e-9):
             raise RuntimeError(f"routes that were built at a cost of {best} are checked to cost {solution['cost']}")
         improvements[-1] = improvements[-1][0], solution["cost"]
     counts, costs = np.array(improvements).reshape(-1, 2).T
-    return Built(method.pipeline, Trace(counts.astype(np.int64), costs), budget, len(rounds), start_cost, solution)
+    trace = Trace(counts.astype(np.int64), costs)
+    return Built(method.pipeline, trace, budget, math.ceil(budget / ROUND), start_cost, solution)
 
 
-def _policy_for(problem: Routing, policy: RoutePolicy | str) -> RoutePolicy:
-    from .constructing import untrained_policy
-
-    if isinstance(policy, RoutePolicy):
-        return policy
-    return (
-        shipped_route_policy(problem.rules)
-        if policy == "default" and problem.rules in KINDS
-        else untrained_policy(problem)
+def _rounds(
+    problem: Routing, method: Method, budget: int, rng: np.random.Generator, device: str
+) -> Iterator[tuple[int, Drafts, Drafts]]:
+    """For each round, the constructions before it, and its own as they were built and as they were finished."""
+    terrain = terrain_of(problem) if problem.rules in KINDS and method.pipeline != RAW else None
+    # Local search often saves a route, so the fleet's size is held against its results and not against its starts.
+    fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
+    if fleet < MAX_VALUE:
+        problem = replace(problem, data={**problem.data, "vehicles": MAX_VALUE})
+    source: Any = (
+        _Nearest(terrain, rng) if method.pipeline == NEAREST else _sampler(problem, method.policy, rng, device)
     )
+    for done in range(0, budget, ROUND):
+        starts = source.draw(min(ROUND, budget - done))
+        drafts = polished(starts, terrain, rng) if terrain else starts
+        excess = np.maximum(drafts.route_counts() - fleet, 0)
+        yield done, starts, replace(drafts, costs=np.where(excess, np.inf, drafts.costs))
+        if method.pipeline == LEARNED:
+            source.elite.add(drafts.places, drafts.costs * (1 + excess), done / budget)
 
 
-def _nearest_drafts(terrain: Terrain, rng: np.random.Generator, count: int) -> Drafts:
-    places, amounts = nearest_routes(terrain, count, PASSING, rng)
-    costs = terrain.distances[np.roll(places, 1, axis=1), places].sum(axis=1)
-    return Drafts(with_first_city(places, terrain), amounts, costs)
+def _sampler(problem: Routing, policy: RoutePolicy | str, rng: np.random.Generator, device: str) -> Any:
+    from .constructing import untrained_policy
+    from .sampling import Sampler
+
+    if isinstance(policy, str):
+        shipped = policy == "default" and problem.rules in KINDS
+        policy = shipped_route_policy(problem.rules) if shipped else untrained_policy(problem)
+    return Sampler(problem, policy, rng, device)
+
+
+class _Nearest:
+    def __init__(self, terrain: Terrain | None, rng: np.random.Generator) -> None:
+        if terrain is None:
+            raise InputError(f"the pipeline nearest knows only {', '.join(KINDS)}; try the policy untrained")
+        self._terrain, self._rng = terrain, rng
+
+    def draw(self, count: int) -> Drafts:
+        places, amounts = nearest_routes(self._terrain, count, PASSING, self._rng)
+        costs = self._terrain.distances[np.roll(places, 1, axis=1), places].sum(axis=1)
+        return Drafts(with_first_city(places, self._terrain), amounts, costs)

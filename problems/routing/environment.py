@@ -24,10 +24,10 @@ class Action(IntEnum):
 
 
 class Steps(NamedTuple):
-    """Each is (rows, steps). `index` is a type of worker or a task's place; a finished row repeats FINISH."""
+    """Each is (rows, steps). `at` is a type of worker or a task's place; a finished row repeats FINISH."""
 
     action: Tensor
-    index: Tensor
+    at: Tensor
     amount: Tensor
     cost: Tensor
 
@@ -91,7 +91,7 @@ class Routes:
         self._mask()
 
     def _start(self, event: Event) -> None:
-        self._worker = torch.where(event.rows, event.index, self._worker)
+        self._worker = torch.where(event.rows, event.at, self._worker)
         for variable in self.variables:
             variable.start(event)
         self._charge(event.rows, self.rules.cost_at_start())

@@ -58,10 +58,11 @@ class Routing:
             if values.ndim > 1:
                 raise InputError(f"{name} must be a number or a list of numbers, but has the shape {values.shape}")
         tasks = len(distances) - 1
-        checked = {"name": str(self.name), "distances": distances, "coordinates": coordinates, "data": data}
-        checked["budget"] = read_budget(self.budget, tasks) if self.budget else default_budget(tasks)
-        checked["optimum"] = None if self.optimum is None else float(_numbers("the optimum", self.optimum))
-        vars(self).update(checked)
+        budget = read_budget(self.budget, tasks) if self.budget else default_budget(tasks)
+        optimum = None if self.optimum is None else float(_numbers("the optimum", self.optimum))
+        vars(self).update(
+            name=str(self.name), distances=distances, coordinates=coordinates, data=data, budget=budget, optimum=optimum
+        )
         if self.rules in KINDS:
             _check_solvable(self)
 
@@ -142,7 +143,7 @@ def time_windows(
     distances: ArrayLike | None = None,
     **more: Any,
 ) -> Routing:
-    """As `cvrp`, but service begins between `ready` and `due`. Travel time is distance; the depot's window is the day."""
+    """As `cvrp`, but service begins between `ready` and `due`. Time is distance; the depot's window is the day."""
     lasting = _numbers("service", service)
     if not lasting.ndim:
         lasting = np.where(np.arange(np.size(due)) > 0, lasting, 0)
@@ -175,7 +176,7 @@ def _geometry(distances: Any, coordinates: Any, depots: int = 1) -> tuple[Floats
     if not 1 <= places - depots <= MAX_TASKS:
         raise InputError(f"a routing problem has from 1 to {MAX_TASKS:,} tasks, not {places - depots:,}")
     if matrix is None:
-        matrix = cdist(points, points)  # type: ignore[call-overload]
+        matrix = cdist(points, points)  # type: ignore[arg-type]
     if matrix.shape != (places, places):
         raise InputError(f"distances must have the shape {(places, places)}, not {matrix.shape}")
     np.fill_diagonal(matrix, 0)

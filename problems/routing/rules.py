@@ -40,7 +40,7 @@ class Rules:
         return self.demand.open
 
     def complete(self) -> Tensor:
-        return ~self.demand.open.any(2, keepdim=True)
+        return self.demand.open.view(torch.uint8).amax(2, keepdim=True) == 0  # `any` is several times slower
 
     def allowed_starts(self) -> Tensor:
         return self.workers.left > 0
@@ -50,7 +50,7 @@ class Rules:
 
     def amount(self, event: Event) -> Tensor:
         """How much of the task is served, after arriving."""
-        return pick(self.demand.left, event.index)
+        return pick(self.demand.left, event.at)
 
     def cost_at_start(self) -> Cost:
         return 0.0

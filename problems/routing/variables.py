@@ -15,10 +15,10 @@ from .problem import TOLERANCE, Routing
 
 
 class Event(NamedTuple):
-    """`rows` says where it happens. `index` is the worker's type or the task's place there, and 0 elsewhere."""
+    """`rows` says where it happens. `at` is the worker's type or the task's place there, and 0 elsewhere."""
 
     rows: Tensor
-    index: Tensor
+    at: Tensor
 
 
 class Batch:
@@ -55,8 +55,9 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
 
 def rows_at(table: Tensor, index: Tensor) -> Tensor:
     """For each sample, the row `index` (instances, samples, 1) of its instance's `table` (instances, rows, entries)."""
-    flat = index + table.shape[1] * torch.arange(len(table), device=index.device)[:, None, None]
-    return table.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape[:2])
+    instances, rows, entries = table.shape
+    flat = index + torch.arange(0, instances * rows, rows, device=index.device).view(-1, 1, 1)
+    return table.view(-1, entries).index_select(0, flat.view(-1)).view(instances, -1, entries)
 
 
 class Variable:
@@ -95,7 +96,7 @@ class TaskValue(Variable):
         self.now = batch.full(values[..., :1])
 
     def arrive(self, event: Event) -> None:
-        self.now = torch.where(event.rows, pick(self._values, event.index), self.now)
+        self.now = torch.where(event.rows, pick(self._values, event.at), self.now)
 
     def place_features(self) -> list[Tensor]:
         return [self._values / self._values.abs().amax(2, keepdim=True).clamp(min=1e-30)]
@@ -109,9 +110,7 @@ class WorkerValue(Variable):
         self.now = batch.full(values[..., :1])
 
     def start(self, event: Event) -> None:
-        self.now = torch.where(
-            event.rows, pick(self._values, event.index.clamp(max=self._values.shape[2] - 1)), self.now
-        )
+        self.now = torch.where(event.rows, pick(self._values, event.at.clamp(max=self._values.shape[2] - 1)), self.now)
 
 
 class Workers(Variable):
@@ -121,7 +120,7 @@ class Workers(Variable):
         self.left = batch.full(counts, counts.shape[2] if isinstance(counts, Tensor) else 1)
 
     def start(self, event: Event) -> None:
-        self.left.scatter_add_(2, event.index, -event.rows.to(self.left.dtype))
+        self.left.scatter_add_(2, event.at, -event.rows.to(self.left.dtype))
 
 
 class Demand(Variable):
@@ -133,15 +132,15 @@ class Demand(Variable):
         self.open[..., 0] = False
 
     def serve(self, event: Event, amount: Tensor) -> None:
-        self.left.scatter_add_(2, event.index, -amount)
-        self.open.scatter_(2, event.index, event.rows & (pick(self.left, event.index) > 0))
+        self.left.scatter_add_(2, event.at, -amount)
+        self.open.scatter_(2, event.at, event.rows & (pick(self.left, event.at) > 0))
 
 
 class Edges(Variable):
     """Entries of a `matrix` (instances, places, places) around the worker's `place`."""
 
     def __init__(self, batch: Batch, matrix: Tensor) -> None:
-        self.matrix = matrix
+        self.matrix = matrix.contiguous()
         self.each_to_end = matrix[:, None, :, 0]
         self.place = batch.full(0, dtype=torch.long)
         self.first = batch.full(0, dtype=torch.long)  # the route's first task
@@ -160,9 +159,9 @@ class Edges(Variable):
         return self._to(self.first)
 
     def arrive(self, event: Event) -> None:
-        self.last_to_this = self._to(event.index) * event.rows
-        self.first = torch.where(self.place == 0, event.index, self.first)
-        self.place = torch.where(event.rows, event.index, self.place)
+        self.last_to_this = self._to(event.at) * event.rows
+        self.first = torch.where(self.place == 0, event.at, self.first)
+        self.place = torch.where(event.rows, event.at, self.place)
 
     def end(self, event: Event) -> None:
         self.place = self.place.masked_fill(event.rows, 0)
@@ -196,7 +195,7 @@ class Load(Variable):
         self.free = torch.where(event.rows, self._capacity.now, self.free)
 
     def serve(self, event: Event, amount: Tensor) -> None:
-        self.free = self.free - (amount if self._requirement is None else amount * pick(self._requirement, event.index))
+        self.free = self.free - (amount if self._requirement is None else amount * pick(self._requirement, event.at))
 
     def place_features(self) -> list[Tensor]:
         needs = self.needs[:, :1]
@@ -214,9 +213,9 @@ class Load(Variable):
 
 
 class Clock(Variable):
-    """A resource that passes: travel along `edges`, waiting until `ready`, then `service`. The depot's window is the day.
+    """A resource that passes: travel along `edges`, waiting until `ready`, then `service`.
 
-    With no waiting and no service it limits a route's length.
+    The depot's window is the working day. With no waiting and no service it limits a route's length.
     """
 
     def __init__(self, batch: Batch, edges: Edges, ready: Tensor, due: Tensor, service: Tensor) -> None:
@@ -239,8 +238,8 @@ class Clock(Variable):
         self.now = torch.where(event.rows, self._opening, self.now)
 
     def arrive(self, event: Event) -> None:
-        begin = torch.maximum(self.now + self._edges.last_to_this, pick(self._ready, event.index))
-        self.now = torch.where(event.rows, begin + pick(self._service, event.index), self.now)
+        begin = torch.maximum(self.now + self._edges.last_to_this, pick(self._ready, event.at))
+        self.now = torch.where(event.rows, begin + pick(self._service, event.at), self.now)
 
     def place_features(self) -> list[Tensor]:
         window = [4 * (time - self._opening) / self._day - 2 for time in (self._ready, self._latest)]

@@ -26,8 +26,7 @@ from ...problems.suites import suite
 from ..board import Board
 from ..cluster import Pool, workers_pool
 from ..fingerprints import value_digest
-from .checkpoint import CHECKPOINT_FILE
-from .folder import training_folder
+from .folder import CHECKPOINT_FILE, training_folder
 from .route_options import RouteOptions
 
 MAX_STEPS, MAX_SHARDS, MAX_TRAINING_TASKS = 10_000_000, 1024, 500
@@ -53,7 +52,7 @@ class Source:
             return [
                 generated_routing(self.kind, tasks, seed, i, training=True) for i in range(_TASKS_PER_SHARD // tasks)
             ]
-        alike = self._as_large_as(self.own[rng.integers(len(self.own))])
+        alike = self._as_large_as(self.own[int(rng.integers(len(self.own)))])
         return [alike[i] for i in rng.integers(len(alike), size=max(_TASKS_PER_SHARD // alike[0].dim, 1))]
 
     def validation(self) -> list[Routing]:
