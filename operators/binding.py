@@ -5,6 +5,7 @@ import re
 import textwrap
 import traceback
 from collections import namedtuple
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,20 +16,20 @@ import numba
 import numpy as np
 from numba.core.errors import NumbaError
 
-from ..problems.compiling import fast_kernel
+from ..problems.compiling import addressed_kernel, kernel
 from ..problems.errors import InputError
 from .guard import guard_compiled, guard_plain
 from .registry import Operator
-from .state import ISLAND
-from .structs import ANSWER, COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, allocate, entry_address, layout
+from .state import ISLAND, Island, Memory
+from .structs import ANSWER, COUNT, FLAG, REAL, allocate, call, entry_address, layout
 
-_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG, "vector": VECTOR, "matrix": MATRIX, "indices": INDICES}
 _LONGEST_REASON = 300
 _EMPTY = {
     "vector": lambda: np.empty(0),
     "matrix": lambda: np.empty((0, 0)),
     "indices": lambda: np.empty(0, np.int64),
 }
+_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG} | {kind: numba.typeof(new()) for kind, new in _EMPTY.items()}
 
 
 class OperatorError(InputError):
@@ -55,6 +56,7 @@ class Binding:
     knob_tuple: Any
     memory_layout: Any
     dispatcher: Any
+    """Keeps the code at `entry` alive. Python cannot call it, except through `run_compiled`."""
     entry: int
     """The compiled function's address; 0 for plain Python."""
 
@@ -64,6 +66,15 @@ class Binding:
             return allocate(self.memory_layout)
         kinds: dict[str, Any] = self.declared.memory
         return SimpleNamespace(**{name: _EMPTY.get(kind, kind)() for name, kind in kinds.items()}), 0
+
+    def run_compiled(self, island: Island, knobs: Iterable[float], *memory: Memory) -> int:
+        return _call(self.entry, (island, np.array([tuple(knobs)], self.knob_record)[0], *memory))
+
+
+@kernel
+def _call(entry: int, arguments: tuple[Any, ...]) -> int:
+    answer: int = call(entry, arguments)
+    return answer
 
 
 @cache
@@ -75,7 +86,7 @@ def bind(declared: Operator) -> Binding:
     signature = ANSWER(*(ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
     dispatcher = None
     if declared.builtin:
-        dispatcher = fast_kernel(declared.function) if declared.compiled else None
+        dispatcher = addressed_kernel(declared.function) if declared.compiled else None
     else:
         if declared.compiled:
             dispatcher = guard_compiled(declared, _compile_plugin(declared, signature))

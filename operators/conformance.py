@@ -160,6 +160,6 @@ def _caller(declared: Operator) -> Callable[..., Any]:
     def call(island: Island, knobs: Knobs, memory: Memory) -> Any:
         if not memory.made:
             memory.made, memory.own = True, [binding.new_memory()[0]] if declared.memory else []
-        return binding.dispatcher(island, np.array([tuple(knobs)], binding.knob_record)[0], *memory.own)
+        return binding.run_compiled(island, knobs, *memory.own)
 
     return call

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from llvmlite.binding import Linkage
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from platformdirs import user_cache_path
@@ -82,6 +82,14 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Machine code for calls from Python or through an address. Compiled callers get its `callee` instead."""
+
+    callee: CPUDispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
+
     @global_compiler_lock  # type: ignore[untyped-decorator]  # Episodes' clocks stop while it is held.
     def compile(self, signature: Any) -> Any:
         folder = Path(self._cache.cache_path)
@@ -95,6 +103,29 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             return super().compile(signature)
         finally:
             _lock(folder).release()
+
+
+class _Callee(CPUDispatcher):  # type: ignore[misc]
+    """A kernel as other kernels see it: LLVM code to link in.
+
+    Numba would optimise it and make machine code, and again at each level of its callers, only to use the last.
+    """
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        # Or else each constant argument would compile a variant.
+        return super().get_call_template(tuple(map(types.unliteral, args)), keywords)
+
+    def add_overload(self, result: Any) -> None:
+        self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
+
+
+class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -119,6 +150,13 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
 
+class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        return super().compile_extra(function)
+
+
 class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
     """Says once why a first run is slow."""
 
@@ -140,7 +178,8 @@ event.register("numba:compile", _FirstCompileNotice())
 def _compiled(function: Function, **options: Any) -> Function:
     # Numba lets a callee inherit `fastmath` and `_nrt` from its first caller unless they are set.
     shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
-    dispatcher = _Kernel(function, locals={}, targetoptions=shared | options, pipeline_class=_Compiler)
+    dispatcher = _Kernel(function, {}, shared | options, _Compiler)
+    dispatcher.callee = _Callee(function, {}, shared | options | {"no_cpython_wrapper": True}, _CalleeCompiler)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
@@ -153,6 +192,11 @@ def kernel(function: Function) -> Function:
 def fast_kernel(function: Function) -> Function:
     """A `kernel` that may reorder arithmetic, which lets sums vectorise."""
     return _compiled(function, fastmath=FAST_MATH)
+
+
+def addressed_kernel(function: Function) -> Function:
+    """A `fast_kernel` that is only ever called through its address, and so needs no entry for Python."""
+    return _compiled(function, fastmath=FAST_MATH, no_cpython_wrapper=True)
 
 
 def bare_kernel(function: Function) -> Function:

@@ -20,7 +20,7 @@ class Bench:
         binding = bind(step.operator)
         numbers = tuple(step.operator.knobs[knob].number(value) for knob, value in step.settings().items())
         memory = [self.memories.setdefault(name, binding.new_memory()[0])] if step.operator.memory else []
-        return binding.dispatcher(self.island, np.array([numbers or (0,)], binding.knob_record)[0], *memory)
+        return binding.run_compiled(self.island, numbers or (0,), *memory)
 
 
 @pytest.fixture
