@@ -6,19 +6,16 @@ Returning to Python for each batch costs more than a generation of CMA-ES. This 
 
 import ctypes
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ..problems.arrays import Flags, Floats, Ints
 from ..problems.compiling import kernel
 from ..problems.problem import Problem
 from ..problems.returns import as_cost
 from .engine import advance
-from .structs import COUNT, MATRIX, entry_address
+from .structs import COUNT, MATRIX, call_for_matrix, entry_address
 from .tables import NEEDS_VALUES, STATUS
 
 _OBJECT = types.intp  # an object's address; 0 means that an exception is pending
@@ -70,26 +67,12 @@ def _advance_entry() -> int:
     return entry_address(advance, (COUNT, MATRIX, types.boolean[::1]))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call_for_points(_: Any, address: Any, arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
-        convention = context.call_conv
-        function = builder.inttoptr(args[0], convention.get_function_type(MATRIX, arguments.types).as_pointer())
-        values = cgutils.unpack_tuple(builder, args[1])
-        status, points = convention.call_function(builder, function, MATRIX, arguments.types, values)
-        with builder.if_then(status.is_error, likely=False):
-            convention.return_status_propagate(builder, status)
-        return points
-
-    return MATRIX(address, arguments), emit
-
-
 @kernel
 def _advance(
     address: int, registers: Ints, values: Floats, free: Flags, words: Ints, scratch: Floats
 ) -> tuple[Floats, Floats]:
     while True:
-        points = _call_for_points(words[_ADVANCE], (address, values, free))
+        points = call_for_matrix(words[_ADVANCE], (address, values, free))
         if registers[STATUS] != NEEDS_VALUES or len(points) > words[_ALLOWANCE]:
             return points, values
         words[_ALLOWANCE] -= len(points)

@@ -155,20 +155,23 @@ def borrow(_: Any, address: Any, kind: Any) -> Any:
     return kind.instance_type(address, kind), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def call(_: Any, address: Any, arguments: Any) -> Any:
-    """Call the kernel at an `entry_address`; None comes back as 0. A struct or record may be given by its address."""
+def _caller(returned: Any) -> Any:
+    """`(address, arguments)` calls the kernel at an `entry_address`. A struct or record may be given by its address."""
 
-    def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
-        convention = context.call_conv
-        function = builder.inttoptr(args[0], convention.get_function_type(COUNT, arguments.types).as_pointer())
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention, kinds = context.call_conv, signature.args[1].types
+        function = builder.inttoptr(args[0], convention.get_function_type(returned, kinds).as_pointer())
         values = cgutils.unpack_tuple(builder, args[1])
-        status, answer = convention.call_function(builder, function, COUNT, arguments.types, values)
+        status, answer = convention.call_function(builder, function, returned, kinds, values)
         with builder.if_then(status.is_error, likely=False):
             convention.return_status_propagate(builder, status)
         return answer
 
-    return COUNT(address, arguments), emit
+    return intrinsic(lambda _, address, arguments: (returned(address, arguments), emit))
+
+
+call = _caller(COUNT)  # None comes back as 0.
+call_for_matrix = _caller(MATRIX)
 
 
 def entry_address(dispatcher: Any, signature: Any) -> int:

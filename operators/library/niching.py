@@ -6,7 +6,7 @@ from ...problems.arrays import Floats, Ints
 from ...problems.compiling import kernel
 from ..knobs import Knob
 from ..registry import operator
-from ..state import GO_ON, Island, Knobs
+from ..state import Island, Knobs
 from .common import best_index, copy_values, neighbour, ranking
 from .members import squared_distance, take
 from .starts import START_KNOBS, begin_run, fill, finish_filling
@@ -50,12 +50,8 @@ def niche(island: Island, knobs: Knobs) -> int:
     within `radius` of it. Restarts and the other knobs are as in `start`.
     """
     if island.resumed:
-        finish_filling(island)
-        return GO_ON
-    shared, placed = island.shared, len(island.origin) > 0
-    count = begin_run(island, knobs.size, knobs.per_dim)
-    if not (placed and island.radius > 0):
-        island.radius = knobs.radius
+        return finish_filling(island)
+    shared, count = island.shared, begin_run(island, knobs.size, knobs.per_dim, knobs.radius)
     x, cost = shared.sample_x[:0], shared.sample_cost[:0]
     if island.restarts == 0:
         rows = niche_rows(shared.sample_x, knobs.by, island.index, len(shared.islands))

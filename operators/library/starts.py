@@ -31,9 +31,11 @@ def bounded_size(island: Island, size: int) -> int:
 
 
 @kernel
-def begin_run(island: Island, size: int, per_dim: float) -> int:
-    """Clear the last run's state, fix `island.size` if no restart has, and give the number of members to make."""
+def begin_run(island: Island, size: int, per_dim: float, radius: float) -> int:
+    """Clear the last run's state, fix the size and radius if no restart has, and give the number of members to make."""
     dim = island.dim
+    if not (len(island.origin) and island.radius > 0):
+        island.radius = radius
     island.scale = island.rate = island.gain = island.hint = np.empty(0)
     island.frame = island.hint_covariance = np.empty((0, 0))
     island.archived, island.confidence = 0, 0.5
@@ -75,16 +77,18 @@ def fill(island: Island, count: int, x: Floats, cost: Floats) -> int:
 
 
 @kernel
-def finish_filling(island: Island) -> None:
+def finish_filling(island: Island) -> int:
     if not island.wants_population:
         best = best_index(island.trial_cost)
-        return settle(island, island.trial[best : best + 1].copy(), island.trial_cost[best : best + 1].copy())
+        settle(island, island.trial[best : best + 1].copy(), island.trial_cost[best : best + 1].copy())
+        return GO_ON
     kept, count = len(island.x), len(island.x) + len(island.trial)
     x, cost = np.empty((count, island.dim)), np.empty(count)
     for row in range(count):
         copy_values(island.x[row] if row < kept else island.trial[row - kept], x[row])
         cost[row] = island.cost[row] if row < kept else island.trial_cost[row - kept]
     settle(island, x, cost)
+    return GO_ON
 
 
 @operator(
@@ -102,12 +106,9 @@ def start(island: Island, knobs: Knobs) -> int:
     The island stays closed for the first `wait` evaluations per variable; `share` weights its claim after that.
     """
     if island.resumed:
-        finish_filling(island)
-        return GO_ON
+        return finish_filling(island)
     shared, placed = island.shared, len(island.origin) > 0
-    count = begin_run(island, knobs.size, knobs.per_dim)
-    if not (placed and island.radius > 0):
-        island.radius = knobs.radius
+    count = begin_run(island, knobs.size, knobs.per_dim, knobs.radius)
     if knobs.frame and island.restarts == 0:
         island.frame = shared.best_frame.copy()
     x, cost = shared.sample_x[:0], shared.sample_cost[:0]
