@@ -43,12 +43,17 @@ def initial_weights(operator_names: Iterable[str], seed: int) -> dict[str, Float
 
 def weight_arrays(weights: Weights, controls: list[list[str]]) -> tuple[Floats, Floats]:
     """The hidden layer, and for each control the mean of its named heads. A missing name counts as zeros."""
+    names = [name for group in controls for name in group]
+    sizes = np.array([len(group) for group in controls])
+    heads = np.add.reduceat(_stacked(weights, names, (HEAD_SIZE,)), sizes.cumsum() - sizes) / sizes[:, None]
+    return _stacked(weights, ["hidden"], _HIDDEN_SHAPE)[0], heads
 
-    def checked(name: str, shape: tuple[int, ...]) -> Floats:
-        values = np.array(weights[name], dtype=float, order="C") if name in weights else np.zeros(shape)
-        if values.shape != shape or not np.isfinite(values).all():
-            raise InputError(f"the controller's weights {name!r} must be finite and of shape {shape}")
-        return values
 
-    heads = [sum(checked(name, (HEAD_SIZE,)) for name in names) / len(names) for names in controls]
-    return checked("hidden", _HIDDEN_SHAPE), np.array(heads)
+def _stacked(weights: Weights, names: list[str], shape: tuple[int, ...]) -> Floats:
+    stack = np.zeros((len(names), *shape))
+    for row, name in enumerate(names):
+        if name in weights:
+            stack[row] = weights[name] if np.shape(weights[name]) == shape else np.nan
+    if not (finite := np.isfinite(stack).reshape(len(names), -1).all(axis=1)).all():
+        raise InputError(f"the controller's weights {names[finite.argmin()]!r} must be finite and of shape {shape}")
+    return stack

@@ -1,22 +1,18 @@
-"""One search on one problem: the Python side of the engine."""
+"""One search on one problem: its first sample, what is asked and told, and its outcome."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..problems.arrays import Flags, Floats
 from ..problems.compiled import CompiledObjective
-from ..problems.errors import InputError
 from ..problems.measures import SOLVED_ERROR, Trace
 from ..problems.problem import Problem
 from ..problems.space import Space
 from . import tables
-from .binding import fault
-from .calling import Caller
-from .control import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
-from .engine import advance, new_engine
+from .control import OBSERVATIONS, PAUSE, Controller, Weights
+from .errands import Errands
 from .grammar import MAX_ISLANDS
 from .ledger import open_ledger, record, statement, violation
 from .memo import Memo
@@ -24,13 +20,8 @@ from .outcome import Outcome
 from .pipeline import DEFAULT_SAMPLE, Pipeline
 from .program import Program
 from .sample import Sample, sample_points
-from .schedule import unsteered_claims
 from .state import INFEASIBLE
-from .steering import forward
-from .structs import INDICES, MATRIX, VECTOR, entry_address
 
-HISTORY = 1000
-_WORTH_A_CALLER = 2000  # evaluations; shorter searches are spared loading or compiling its kernel
 _NO_VALUES = np.empty((0, 1))
 _ALL_PAID = np.empty(0, bool)
 
@@ -67,7 +58,7 @@ class Episode:
         self._shared = open_ledger(budget, batch, np.array(space.unit_steps, float), bool(noisy), noisy is not None)
         self._registers = np.array([tables.BREATHING, -1, -1, 0, 0])
         self._memo = Memo(space.combinations) if np.all(space.integer) and not noisy else None
-        self._program: Program | None = None
+        self._errands: Errands | None = None
         self._seen: list[Sample] = []
         self._sample_costs = np.empty(0)
         self._best_seen = space.lower
@@ -97,12 +88,12 @@ class Episode:
 
     def ask(self) -> Floats:
         """The points whose values come next, in the box."""
-        return self._points
+        return self._errands.points if self._errands and not self._memo else self._points
 
     def tell(self, values: Floats) -> None:
         """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
-        last = len(values) < len(self._points)
-        if self._program is None:
+        last = len(values) < len(self.ask())
+        if self._errands is None:
             self.done = last
             values, free = self._recall.complete(values) if self._recall else (values, _ALL_PAID)
             return self._start(Sample(self._first[: len(values)], values, self._first_in_box[: len(values)]), free)
@@ -114,7 +105,7 @@ class Episode:
         """Run to the end; or, under the PAUSE controller, to the next decision, whose observations it returns."""
         while not self.done:
             if self._controller is PAUSE and self._registers[tables.STATUS] == tables.NEEDS_ACTIONS:
-                return self._observations()
+                return self._started.observations()
             self.run(problem, self.budget)
         return None
 
@@ -123,40 +114,37 @@ class Episode:
 
         An exception's `optloom_values`, if it has any, are for the first of the points that `ask` gives then.
         """
-        values = problem.evaluate(self._points)
-        if self._program is None or self._memo:
+        values = problem.evaluate(self.ask())
+        if self._errands is None or self._memo:
             return self.tell(values)
         self._resume(values, _ALL_PAID, problem, evaluations - len(values))
 
     def act(self, actions: Any) -> None:
-        self._set_actions(actions)
+        self._started.set_actions(actions)
         self._resume(_NO_VALUES, _ALL_PAID)
 
     def suggest(self, weights: Weights) -> Floats:
         """The actions that the compiled controller would take at this decision."""
-        assert self._program
-        self._engine.hidden, self._engine.heads = weight_arrays(weights, self._program.plan.heads)
-        forward(self._engine)
-        return self._actions.clip(-1, 1)
+        return self._started.suggest(weights)
 
     def survey(self) -> tuple[Floats, Floats]:
         """Under a controller, the latest observations, and each island's claim on the budget before steering."""
-        claims = np.zeros(MAX_ISLANDS)
-        if self._program:
-            unsteered_claims(self._engine, claims)
-        return self._observations() if self._program else np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), claims
+        if self._errands is None:
+            return np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), np.zeros(MAX_ISLANDS)
+        return self._errands.observations(), self._errands.claims()
 
     @property
     def asking_island(self) -> int:
         """The first island among those that ask; -1 for the first sample."""
-        return int(self._program.lanes["waiting"].argmax()) if self._program else -1
+        return int(self._errands.program.lanes["waiting"].argmax()) if self._errands else -1
 
     @property
     def controls(self) -> list[list[str]]:
         """For each island, the name of each column of its actions."""
         names: list[list[str]] = [[] for _ in range(MAX_ISLANDS)]
-        if self._program:
-            for control, heads in zip(self._program.plan.controls, self._program.plan.heads, strict=True):
+        if self._errands:
+            plan = self._errands.program.plan
+            for control, heads in zip(plan.controls, plan.heads, strict=True):
                 names[control["lane"]].append(heads[0] if control["column"] else "priority")
         return names
 
@@ -175,8 +163,13 @@ class Episode:
             start_cost=float(feasible[0]) if len(feasible) else np.inf,
             sample_median=float(feasible[len(feasible) // 2]) if len(feasible) else np.inf,
             pipeline=self.pipeline,
-            island_evaluations=tuple(self._program.lanes["evaluations_seen"].tolist()) if self._program else (),
+            island_evaluations=tuple(self._errands.program.lanes["evaluations_seen"].tolist()) if self._errands else (),
         )
+
+    @property
+    def _started(self) -> Errands:
+        assert self._errands
+        return self._errands
 
     def _first_points(self, x0: Floats | None, batch: int) -> tuple[Floats, Floats]:
         """In the cube and in the box."""
@@ -219,103 +212,26 @@ class Episode:
         seen = Sample(np.vstack([part.x for part in self._seen]), np.vstack([part.values for part in self._seen]))
         # Earlier points may be countless and huddle together, so only the sample speaks for the whole box.
         self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
-        program = self._program = Program(self.pipeline, self._shared, self.space.free_dim, self._seed)
+        program = Program(self.pipeline, self._shared, self.space.free_dim, self._seed)
         costs, order = np.sort(sample.costs), np.argsort(seen.costs, kind="stable")
         comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
         typical = comparable[len(comparable) // 2] if len(comparable) else np.inf
-        has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
-        objective = self._objective
-        compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
-        self._engine, self._address = new_engine(
-            self._shared,
-            (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
-            (np.array(self.space.table), *compiled, self._target),
-            (seen.x[order], self._sample_costs.copy(), float(typical), HISTORY * has_plugin),
-            self._controller_tables(program),
+        ranked = seen.x[order], self._sample_costs.copy(), float(typical)
+        self._errands = Errands(
+            program, self._shared, self._registers, self.space, ranked, self._target, self._controller, self._objective
         )
         self._resume(_NO_VALUES, _ALL_PAID)
 
-    def _controller_tables(self, program: Program) -> tuple[int, Any, Floats, Floats, Floats, Floats]:
-        self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
-        self._inputs[:, len(OBSERVATIONS)] = 1
-        mode = tables.UNCONTROLLED if self._controller is None else tables.BY_PYTHON
-        hidden = heads = np.empty((0, 0))
-        if isinstance(self._controller, Mapping):
-            mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(self._controller, program.plan.heads)
-        return mode, program.plan.controls, hidden, heads, self._inputs, self._actions
-
-    def _observations(self) -> Floats:
-        return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
-
-    def _set_actions(self, actions: Any) -> None:
-        actions = np.asarray(actions, float)
-        if actions.shape != self._actions.shape or np.isnan(actions).any():
-            raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
-        self._actions[:] = actions
-
     def _resume(self, values: Floats, free: Flags, problem: Problem | None = None, allowance: int = 0) -> None:
-        """Run the engine, doing its errands, until it needs values or a paused decision, or has finished.
-
-        Batches that fit into `allowance` go straight to `problem`.
-        """
-        registers, program = self._registers, self._program
-        assert program
-        plain = problem and not (problem.vectorized or problem.constraints)
-        caller = Caller(problem) if problem and plain and allowance >= _WORTH_A_CALLER else None
-        while True:
-            try:
-                if caller:
-                    points, allowance = caller.advance(self._address, registers, values, free, allowance)
-                else:
-                    points = advance(self._address, values, free)
-            except Exception as error:
-                if isinstance(error.__cause__, KeyboardInterrupt):  # Numba wraps one that arrives as it returns.
-                    raise error.__cause__ from None
-                declared = program.current_operator(registers[tables.CURRENT])
-                if declared.builtin or not declared.compiled or registers[tables.CURRENT] < 0:
-                    raise
-                # Compiled code knows no lines; run as Python, the operator fails again with one.
-                program.run_python_operator(registers[tables.CURRENT])
-                raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error
-            status = registers.item(tables.STATUS)
-            if status == tables.NEEDS_VALUES and problem:
-                self._points = points
-                if caller:
-                    return caller.raise_failure()
-                if (allowance := allowance - len(points)) < 0:
-                    return
-                values = problem.evaluate(points)
-                continue
-            if self._memo and self._memo.exhausted:
-                status = tables.FINISHED
-            if status == tables.NEEDS_VALUES:
-                self._points = self._memo.filter(points) if self._memo else points
-                if not self._memo or len(self._points):
-                    return
-                values, free = self._memo.complete(_NO_VALUES)
-            elif status == tables.FINISHED:
-                self.done = True
+        """As `Errands.resume`, but answers a batch from the memo if it has no new point."""
+        errands, memo = self._started, self._memo
+        status = errands.resume(values, free, problem, allowance)
+        while memo and not memo.exhausted and status == tables.NEEDS_VALUES:
+            self._points = memo.filter(errands.points)
+            if len(self._points):
                 return
-            elif status == tables.NEEDS_ACTIONS:
-                if self._controller is PAUSE:
-                    return
-                assert callable(self._controller)
-                self._set_actions(self._controller(self._observations()))
-            elif status == tables.NEEDS_OPERATOR:
-                registers[tables.ANSWER] = program.run_python_operator(registers[tables.CURRENT])
-            elif status == tables.MISSHAPEN:
-                lane = registers[tables.CURRENT]
-                raise fault(program.current_operator(lane), program.describe_shapes(lane))
-            elif status == tables.STUCK:
-                raise InputError(f"the pipeline stopped asking for new points: {self.pipeline}")
-
-
-_PYTHON_OBJECTIVE = (0, np.empty(0), np.empty(0, np.int64))
-
-
-@cache
-def _entry(objective_kernel: Any) -> int:
-    return entry_address(objective_kernel, (MATRIX, VECTOR, INDICES, VECTOR))
+            status = errands.resume(*memo.complete(_NO_VALUES))
+        self.done |= status == tables.FINISHED or bool(memo and memo.exhausted)
 
 
 def problem_episode(

@@ -113,7 +113,7 @@ class Program:
     """One episode's tables. It owns every struct whose address they hold."""
 
     def __init__(self, pipeline: Pipeline, shared: Shared, dim: int, seed: int) -> None:
-        self.plan = plan(pipeline)
+        self.pipeline, self.plan = pipeline, plan(pipeline)
         self.slots, self.lanes, self.knobs = self.plan.slots.copy(), self.plan.lanes.copy(), self.plan.knobs.copy()
         self.slots["knobs"] += self.knobs.ctypes.data
         self.lanes["opens_at"] *= dim
