@@ -48,23 +48,6 @@ def apply(rows: Floats, vector: Floats, out: Floats) -> None:
 
 
 @bare_kernel
-def row_products(a: Floats, b: Floats, out: Floats, upper: bool) -> None:
-    """out = a @ b.T; with `upper`, only the upper triangle is sure to be written."""
-    last_a, last_b = len(a) - 1, len(b) - 1
-    for i0 in range(0, len(a), 2):
-        i1 = min(i0 + 1, last_a)
-        for j0 in range(i0 if upper else 0, len(b), 4):
-            j1, j2, j3 = min(j0 + 1, last_b), min(j0 + 2, last_b), min(j0 + 3, last_b)
-            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-            for k in range(a.shape[1]):  # Eight sums from six loads.
-                p, q, b0, b1, b2, b3 = a[i0, k], a[i1, k], b[j0, k], b[j1, k], b[j2, k], b[j3, k]
-                s00, s01, s02, s03 = s00 + p * b0, s01 + p * b1, s02 + p * b2, s03 + p * b3
-                s10, s11, s12, s13 = s10 + q * b0, s11 + q * b1, s12 + q * b2, s13 + q * b3
-            out[i0, j0], out[i0, j1], out[i0, j2], out[i0, j3] = s00, s01, s02, s03
-            out[i1, j0], out[i1, j1], out[i1, j2], out[i1, j3] = s10, s11, s12, s13
-
-
-@bare_kernel
 def cholesky(matrix: Floats, ridge: float, factor: Floats) -> bool:
     """Write upper-triangular `factor` with factor.T @ factor = matrix + ridge * I; False if there is none.
 
@@ -92,17 +75,6 @@ def cholesky(matrix: Floats, ridge: float, factor: Floats) -> bool:
         for j in span(i, size):
             factor[i, j] *= inverse
     return True
-
-
-@bare_kernel
-def add_outer_product(factor: Floats, vector: Floats) -> None:
-    """Update a Cholesky factor for `matrix + outer(vector, vector)` by Givens rotations; overwrites `vector`."""
-    for i in range(len(vector)):
-        inverse = 1 / math.sqrt(factor[i, i] ** 2 + vector[i] ** 2)
-        cosine, sine = factor[i, i] * inverse, vector[i] * inverse
-        for j in span(i, len(vector)):
-            old, new = factor[i, j], vector[j]
-            factor[i, j], vector[j] = cosine * old + sine * new, cosine * new - sine * old
 
 
 @bare_kernel

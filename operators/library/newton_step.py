@@ -6,7 +6,7 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.compiling import bare_kernel, fast_kernel
-from .algebra import add_scaled, apply, cholesky, combine_rows, row_products, solve
+from .algebra import add_scaled, apply, cholesky, combine_rows, solve
 from .common import copy_values, dot
 
 # Steps aim inside a constraint, so that they end feasible: by the first, plus a present shortfall up to the second.
@@ -161,7 +161,8 @@ def _refine(normals: Floats, floors: Floats, weights: Floats, point: Floats) -> 
             wanted[size] = floors[row] - dot(normals[row], point)
             size += 1
     factor = np.empty((size, size))
-    row_products(rows[:size], rows[:size], factor, True)
+    for row in range(size):
+        apply(rows[:size], rows[row], factor[row])
     if cholesky(factor, 1e-13, factor):
         solve(factor, wanted[:size])
         for row in range(size):

@@ -8,40 +8,49 @@ import math
 import numpy as np
 
 from ...problems.arrays import Floats
-from ...problems.compiling import fast_kernel, kernel
+from ...problems.compiling import bare_kernel, fast_kernel, kernel
 from ..knobs import Knob
 from ..registry import operator
 from ..state import EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from .advice import advise
 from .common import copy_values, fresh_trials, ranking, whole_batches
-from .quadratic_model import (
-    MAX_TERMS,
-    MODEL_MEMORY,
-    absorb,
-    advise,
-    fit,
-    open_model,
-    predict,
-    resolve,
-    store,
-    unwarped,
-    warped,
-)
+from .quadratic_model import MAX_TERMS, MODEL_MEMORY, absorb, fit, open_model, predict, store, unwarped, warped
 
 _FEWEST = 2  # The model's optimum, and one sample that tests the model.
 _REACH = 20.0  # Of the step to that optimum, in deviations.
-_LONGEST_REST = 64
+_LONGEST_REST = 128  # generations
+# Evaluations times terms before the model begins to save time: 1,100 evaluations in 20 variables, 11,000 in 5.
+_FREE_WORK = 250_000
+_MOST_THRIFT = 12.0
 
 
-@kernel
-def _points_per_fit(terms: int) -> float:
-    """Frequent full fits save evaluations, but each takes the cube of the terms in time."""
-    return terms * max(1 / 14, terms / 1400)
+@bare_kernel
+def _thrift(island: Island, memory: Memory) -> float:
+    """From 1 upwards. A saving of evaluations counts against those already spent, but costs the same time as ever."""
+    return float(min(max(island.evaluations * memory.terms / _FREE_WORK, 1.0), _MOST_THRIFT))
+
+
+@bare_kernel
+def _points_per_fit(island: Island, memory: Memory) -> float:
+    """Frequent full fits save evaluations early in a search, but each takes the cube of the terms in time."""
+    terms = memory.terms
+    return float(min(terms * max(1 / 14, terms / 1400) * _thrift(island, memory), len(memory.costs)))
+
+
+@bare_kernel
+def _plan_rest(island: Island, knobs: Knobs, memory: Memory) -> None:
+    """A model that has all its points and still errs too much rests, twice as long at each failure."""
+    limit = 0.8 * knobs.tolerance / _thrift(island, memory)
+    useless = memory.log_error > math.log(limit) and memory.stored > len(memory.costs)
+    memory.rest = min(2 * memory.rest + 1, 2 * _LONGEST_REST) if useless else 0
+    memory.wakes_at = island.generation + memory.rest // 2
 
 
 @kernel
 def _refit(island: Island, knobs: Knobs, memory: Memory) -> None:
     ridge = knobs.ridge * (island.dim * math.exp(min(memory.log_error, 0.0))) ** 2
-    memory.fitted, memory.fitted_at = fit(memory, island, ridge, knobs.focus), memory.stored
+    rough = _thrift(island, memory) > 1 and memory.log_error > math.log(0.01)
+    memory.fitted, memory.fitted_at = fit(memory, island, ridge, knobs.focus, rough), memory.stored
 
 
 @fast_kernel
@@ -49,12 +58,11 @@ def _shortlist(island: Island, knobs: Knobs, memory: Memory) -> None:
     """Set the candidates aside, and make trials of those that the model likes best."""
     candidates = memory.candidates = island.trial
     count = len(candidates)
-    predicted = memory.predicted = np.empty(count)
     for row in range(count):
         for axis in range(island.dim):
             candidates[row, axis] = min(max(candidates[row, axis], 0.0), 1.0)
-        predicted[row] = predict(memory, candidates[row])
-    memory.order = ranking(predicted)
+    memory.predicted = predict(memory, candidates)
+    memory.order = ranking(memory.predicted)
     share = min(math.exp(memory.log_error) / knobs.tolerance, 1.0)
     trial = fresh_trials(island, min(whole_batches(island, max(int(share * count + 0.5), _FEWEST)), count))
     for rank in range(len(trial)):
@@ -78,13 +86,14 @@ def _judge(memory: Memory, costs: Floats) -> None:
 def _fill_in(island: Island, memory: Memory) -> None:
     """Give every candidate a cost: its own if it was evaluated, or else the model's."""
     costs, order = np.empty(len(memory.order)), memory.order
+    updated = memory.fitted and len(island.trial_cost) < len(order)
+    predicted = predict(memory, memory.candidates) if updated else memory.predicted
     for rank in range(len(order)):
         row = order[rank]
         if rank < len(island.trial_cost):
             costs[row] = island.trial_cost[rank]
         else:
-            value = predict(memory, memory.candidates[row]) if memory.fitted else memory.predicted[row]
-            cost = unwarped(memory, value)
+            cost = unwarped(memory, predicted[row])
             costs[row] = cost if cost < INFEASIBLE else INFEASIBLE
     island.trial, island.trial_cost = memory.candidates, costs
 
@@ -109,8 +118,9 @@ def _fill_in(island: Island, memory: Memory) -> None:
 def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     """Evaluates only the samples that a quadratic model likes best, and offers the strategy the model's optimum.
 
-    All are evaluated once the model's error reaches `tolerance` times the spread of its predictions; a model that
-    keeps failing rests, to save time. `curvature` is the rate at which a good model's Hessian enters the covariance.
+    All are evaluated once the model's error reaches `tolerance` times the spread of its predictions. To save time, a
+    model that keeps failing rests; as the island's evaluations add up, it must do better to stay awake, and is fitted
+    anew less often. `curvature` is the rate at which a good model's Hessian enters the covariance.
     The model keeps `depth` points per coefficient and weights the best `focus` times above the worst; `ridge` pulls
     it towards a round bowl. It needs a full covariance, and otherwise evaluates everything.
     """
@@ -130,22 +140,18 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     if memory.screening:
         _judge(memory, costs)
         island.confidence = 1 / (1 + math.exp(memory.log_error))
-        useless = memory.log_error > math.log(0.8 * knobs.tolerance) and memory.stored > len(memory.costs)
-        memory.rest = min(2 * memory.rest + 1, _LONGEST_REST) if useless else 0
-        memory.wakes_at = island.generation + memory.rest // 2
+        _plan_rest(island, knobs, memory)
     awake = island.generation >= memory.wakes_at
-    due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(len(memory.terms))
+    due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(island, memory)
     for row in range(len(trial)):
         if costs[row] < INFEASIBLE:
             store(memory, trial[row], costs[row])
-            if awake and not due:
-                absorb(memory, trial[row], costs[row])
     if not awake or memory.stored < island.dim + 3:
         memory.fitted = False
     elif due:
         _refit(island, knobs, memory)
     else:
-        resolve(memory)
+        absorb(memory, trial, costs, INFEASIBLE)
     if memory.fitted:
         island.hint_weight = knobs.curvature * (1 - math.exp(memory.log_error) / 2)
         advise(memory, island, _REACH, island.hint_weight > 0)

@@ -24,20 +24,19 @@ def test_ranking_is_a_stable_argsort(count):
 
 
 @njit
-def factor_update_and_solve(matrix, extra, vector):
+def factor_and_solve(matrix, vector):
     factor = np.empty_like(matrix)
     algebra.cholesky(matrix, 0.5, factor)
-    algebra.add_outer_product(factor, extra)
     algebra.solve(factor, vector)
     return factor
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_cholesky_its_update_and_solve(size):
+def test_cholesky_and_solve(size):
     rng = np.random.default_rng(size)
-    matrix, (extra, vector) = positive_definite(rng, size), rng.normal(size=(2, size))
-    whole, solved = matrix + 0.5 * np.eye(size) + np.outer(extra, extra), vector.copy()
-    factor = factor_update_and_solve(np.triu(matrix), extra, solved)
+    matrix, vector = positive_definite(rng, size), rng.normal(size=size)
+    whole, solved = matrix + 0.5 * np.eye(size), vector.copy()
+    factor = factor_and_solve(np.triu(matrix), solved)
     np.testing.assert_allclose(factor, np.linalg.cholesky(whole).T, atol=1e-10)
     np.testing.assert_allclose(solved, np.linalg.solve(whole, vector), atol=1e-10)
     np.testing.assert_allclose(algebra.inverse_transposed(factor), np.linalg.inv(factor).T, atol=1e-10)
@@ -50,10 +49,10 @@ def test_cholesky_refuses_an_indefinite_matrix():
 @pytest.mark.parametrize("size", SIZES)
 def test_products(size):
     rng = np.random.default_rng(size)
-    a, b, products, combined = rng.normal(size=(size, 11)), rng.normal(size=(5, 11)), np.empty((size, 5)), np.empty(11)
-    algebra.row_products(a, b, products, False)
+    a, b, products, combined = rng.normal(size=(size, 11)), rng.normal(size=11), np.empty(size), np.empty(11)
+    algebra.apply(a, b, products)
     algebra.combine_rows(a[:, 0].copy(), a, combined)
-    np.testing.assert_allclose(products, a @ b.T, atol=1e-12)
+    np.testing.assert_allclose(products, a @ b, atol=1e-12)
     np.testing.assert_allclose(combined, a[:, 0] @ a, atol=1e-12)
     np.testing.assert_allclose(algebra.column_products(a), a.T @ a, atol=1e-12)
 
