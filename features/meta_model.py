@@ -26,7 +26,9 @@ META_MODEL = tuple(
 # bound on the squared gradient, relative to the residual, tightens with each step.
 FIRST_TOLERANCE = 1e-8
 TIGHTENING = 0.88
-MAX_STEPS = 200
+TIGHTENING_STEPS = 200
+# A direct solution costs as much as a step or more for each coefficient, so large models get more steps.
+STEPS_PER_COEFFICIENT = 0.5
 PERFECT_FIT = 1e-11
 
 
@@ -80,12 +82,13 @@ def _fit_with_products(terms: Floats, target: Floats) -> float:
     preconditioner = np.triu(np.where(variances > 1e-12, 1 / variances, 0), 1)
 
     residual, direction, previous = target.copy(), np.zeros_like(variances), np.inf
-    for step in range(MAX_STEPS):
+    for step in range(max(TIGHTENING_STEPS, int(STEPS_PER_COEFFICIENT * size))):
         gradient = np.multiply(factors, residual, out=products) @ factors.T
         scaled = gradient * preconditioner
         steepness = np.vdot(gradient, scaled)
         left = residual @ residual
-        if left <= PERFECT_FIT * count or steepness <= FIRST_TOLERANCE * TIGHTENING**step * count * left:
+        tolerance = FIRST_TOLERANCE * TIGHTENING ** min(step, TIGHTENING_STEPS)
+        if left <= PERFECT_FIT * count or steepness <= tolerance * count * left:
             return adjusted_r2(float(left / (target @ target)), count, size)
         direction = scaled + steepness / previous * direction
         change = np.einsum("ij,ij->j", np.matmul(direction, factors, out=products), factors)

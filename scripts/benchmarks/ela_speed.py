@@ -41,6 +41,11 @@ def measure(side, repeats):
     print(json.dumps({"first": timed(2, 1), "warm": [timed(dim, repeats) for dim in DIMS]}))
 
 
+def timings(python, side, repeats):
+    command = [python, __file__, python, "--side", side, "--repeats", str(repeats)]
+    return json.loads(subprocess.check_output(command, env=os.environ | ONE_THREAD))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pflacco_python", help="the Python of an environment that has pflacco")
@@ -50,11 +55,8 @@ def main():
     if options.side:
         return measure(options.side, options.repeats)
 
-    def timings(python, side):
-        command = [python, __file__, python, "--side", side, "--repeats", str(options.repeats)]
-        return json.loads(subprocess.check_output(command, env=os.environ | ONE_THREAD))
-
-    theirs, ours = timings(options.pflacco_python, "pflacco"), timings(sys.executable, "optloom")
+    theirs = timings(options.pflacco_python, "pflacco", options.repeats)
+    ours = timings(sys.executable, "optloom", options.repeats)
     print("| D | Points | pflacco | optloom | Speed-up |\n|---|---|---|---|---|")
     for dim, slow, fast in zip(DIMS, theirs["warm"], ours["warm"], strict=True):
         print(f"| {dim} | {100 * dim} | {1e3 * slow:.0f} ms | {1e3 * fast:.1f} ms | {slow / fast:.0f}x |")
