@@ -131,7 +131,7 @@ def test_a_rough_model_screens_early_in_a_search_and_rests_late():
         """The share of each generation's 12 samples that is evaluated, after `spent` evaluations of another run."""
         rng = np.random.default_rng(0)
         problem = Problem(
-            lambda x: (x**2).sum(axis=1) * rng.lognormal(0, 0.01, len(x)), [(-5, 4)] * 20, vectorized=True
+            lambda x: (x**2).sum(axis=1) * rng.lognormal(0, 0.04, len(x)), [(-5, 4)] * 20, vectorized=True
         )
         episode, sizes = Episode(problem.space, 10**6, 0, Pipeline.parse("start > cma > surrogate")), []
         episode.tell(problem.evaluate(episode.ask()))
