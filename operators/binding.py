@@ -21,15 +21,15 @@ from ..problems.errors import InputError
 from .guard import guard_compiled, guard_plain
 from .registry import Operator
 from .state import ISLAND, Island, Memory
-from .structs import ANSWER, COUNT, FLAG, REAL, allocate, call, entry_address, layout
+from .structs import ANSWER, COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, allocate, call, entry_address, layout
 
+_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG, "vector": VECTOR, "matrix": MATRIX, "indices": INDICES}
 _LONGEST_REASON = 300
 _EMPTY = {
     "vector": lambda: np.empty(0),
     "matrix": lambda: np.empty((0, 0)),
     "indices": lambda: np.empty(0, np.int64),
 }
-_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG} | {kind: numba.typeof(new()) for kind, new in _EMPTY.items()}
 
 
 class OperatorError(InputError):

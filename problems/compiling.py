@@ -17,9 +17,10 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from llvmlite.binding import Linkage
-from numba.core import caching, codegen, compiler, event, types
+from numba.core import caching, codegen, compiler, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -90,6 +91,10 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def _numba_type_(self) -> Any:
         return self.callee._numba_type_
 
+    def __reduce__(self) -> str:
+        """By name, as when a user's compiled operator that calls a kernel travels to a worker."""
+        return str(self.__qualname__)
+
     @global_compiler_lock  # type: ignore[untyped-decorator]  # Episodes' clocks stop while it is held.
     def compile(self, signature: Any) -> Any:
         folder = Path(self._cache.cache_path)
@@ -113,7 +118,7 @@ class _Callee(CPUDispatcher):  # type: ignore[misc]
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         # Or else each constant argument would compile a variant.
-        return super().get_call_template(tuple(map(types.unliteral, args)), keywords)
+        return super().get_call_template(tuple(map(unliteral, args)), keywords)
 
     def add_overload(self, result: Any) -> None:
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])

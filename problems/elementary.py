@@ -4,7 +4,7 @@ import math
 from typing import Any, cast
 
 import numpy as np
-from numba import int64, njit
+from numba import int64
 from numba.extending import intrinsic, register_jitable
 
 from .compiling import FAST_MATH, Function
@@ -14,22 +14,11 @@ _EXPONENTIAL = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
 _LOGARITHM = np.array([2 / (2 * k + 1) for k in range(9, -1, -1)])
 _LN_2 = math.log(2)
 _BITS_OF_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
-# Without Numba's runtime, slices cost no reference counting; in return these functions cannot allocate.
-_OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-def kernel_part(function: Function) -> Function:
-    """A function for kernels alone. It has no entry point for Python, and so compiles faster."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
-
-
-def merged(function: Function) -> Function:
-    """Pasted into its caller before compiling. Each level of real calls compiles all below it once more."""
-    return cast(Function, njit(inline="always")(function))
+    """Pasted into each caller, so that a loop around it can vectorise."""
+    return cast(Function, register_jitable(fastmath=FAST_MATH, error_model="numpy", forceinline=True)(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

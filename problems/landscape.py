@@ -12,8 +12,8 @@ from enum import IntEnum
 import numpy as np
 
 from .arrays import Floats, Ints
-from .compiling import fast_kernel
-from .elementary import exp, kernel_part, log, merged, span
+from .compiling import bare_kernel, fast_kernel
+from .elementary import exp, log, span
 from .planted import fit_error, pairs_error
 from .shapes import Shape, chained_error, kinked_error, oscillate, rippled_error, scattered_error, smooth_error
 
@@ -118,20 +118,20 @@ class Landscape:
         return np.concatenate(reals), np.array(ints, dtype=np.int64)
 
 
-@kernel_part
+@bare_kernel
 def _subtract(x: Floats, shift: Floats, out: Floats) -> None:
     for i in range(len(x)):
         gap = x[i] - shift[i]
         out[i] = 0.0 if abs(gap) < _SNAP else gap
 
 
-@kernel_part
+@bare_kernel
 def _multiply(x: Floats, factors: Floats, out: Floats) -> None:
     for i in range(len(x)):
         out[i] = x[i] * factors[i]
 
 
-@kernel_part
+@bare_kernel
 def _rotate(matrix: Floats, moved: Floats, z: Floats) -> None:
     """Four rows at a time, which share their loads. The matrix is padded to suit.
 
@@ -151,7 +151,7 @@ def _rotate(matrix: Floats, moved: Floats, z: Floats) -> None:
         z[i], z[i + 1], z[i + 2], z[i + 3] = za, zb, zc, zd
 
 
-@kernel_part
+@bare_kernel
 def _warp(z: Floats, y: Floats, oscillating: int, asymmetry: float, bend: float) -> None:
     """From z to y. Each warp keeps 0 where it is."""
     size = len(y)
@@ -169,7 +169,7 @@ def _warp(z: Floats, y: Floats, oscillating: int, asymmetry: float, bend: float)
             y[i] = y[i] * factor if y[i] > 0 else y[i]
 
 
-@merged
+@bare_kernel
 def _shape_error(shape: int, z: Floats, following: Floats, data: Floats, work: Floats) -> float:
     if shape <= Shape.EXPONENTIALS:
         return smooth_error(shape, z, following, data)
@@ -184,7 +184,7 @@ def _shape_error(shape: int, z: Floats, following: Floats, data: Floats, work: F
     return pairs_error(z, data) if shape == Shape.PAIRS else fit_error(z, data, work)
 
 
-@kernel_part
+@bare_kernel
 def _wall_error(moved: Floats, wall: Floats) -> float:
     curvature, margin, step, slope, pull = wall[0], wall[1], wall[2], wall[3], wall[4]
     beyond = -margin
@@ -193,7 +193,7 @@ def _wall_error(moved: Floats, wall: Floats) -> float:
     return float(step + slope * beyond if beyond > 0 else -pull * beyond)
 
 
-@kernel_part
+@bare_kernel
 def _hashed_normal(x: Floats) -> float:
     """Nearly standard normal, and unrelated between any two points: SplitMix64's mixer over the bits of x."""
     state = np.uint64(0x9E3779B97F4A7C15)
@@ -208,7 +208,7 @@ def _hashed_normal(x: Floats) -> float:
     return (total / 0xFFFF - 2) * math.sqrt(3)
 
 
-@merged
+@bare_kernel
 def _cost(x: Floats, reals: Floats, ints: Ints, scratch: Floats) -> float:
     dim, combination = len(x), ints[1]
     moved, z = span(scratch, 0, dim), span(scratch, dim, dim + 4)

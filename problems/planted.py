@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from .arrays import Floats
-from .elementary import exp, inlined, kernel_part, sin_turns, span
+from .compiling import bare_kernel
+from .elementary import exp, inlined, sin_turns, span
 
 SPRING, MORSE, SOFT_CORE = range(3)
 SIGMOID, BUMP, WAVE, DECAY = range(4)
@@ -27,7 +28,7 @@ def plant_pairs(law: int, solution: Floats, rng: np.random.Generator) -> Floats:
     return np.concatenate([[law, axes, rng.uniform(0.3, 1.2)], solution, pairs[kept].ravel()])
 
 
-@kernel_part
+@bare_kernel
 def pairs_error(z: Floats, data: Floats) -> float:
     law, axes, stiffness, size = data[0], int(data[1]), data[2], len(z)
     solution, pairs = span(data, 3, size), span(data, 3 + size, len(data) - 3 - size)
@@ -72,7 +73,7 @@ def _parameter(z: Floats, solution: Floats, index: int) -> float:
     return float(solution[index] + z[index]) if index < len(z) else 1.0
 
 
-@kernel_part
+@bare_kernel
 def fit_error(z: Floats, data: Floats, residuals: Floats) -> float:
     curve, size = data[0], len(z)
     count = (len(data) - 1 - size) // 2

@@ -10,7 +10,8 @@ from enum import IntEnum, auto
 import numpy as np
 
 from .arrays import Floats
-from .elementary import exp, inlined, kernel_part, log, positive_part, ripple, sin_turns, span
+from .compiling import bare_kernel
+from .elementary import exp, inlined, log, positive_part, ripple, sin_turns, span
 
 TURN = 1 / math.tau
 SCHWEFEL_OPTIMUM = 420.968746359982
@@ -69,7 +70,7 @@ def oscillate(x: float) -> float:
     return x * exp(0.049 * (sin_turns(first * phase) + sin_turns(second * phase)))
 
 
-@kernel_part
+@bare_kernel
 def _squares(z: Floats) -> float:
     total = 0.0
     for i in range(len(z)):
@@ -77,7 +78,7 @@ def _squares(z: Floats) -> float:
     return total
 
 
-@kernel_part
+@bare_kernel
 def _ripples(z: Floats) -> float:
     total = 0.0
     for i in range(len(z)):
@@ -96,7 +97,7 @@ def _schwefel_error(y: float) -> float:
     return positive_part(_SCHWEFEL_DEPTH - y * sin_turns(math.sqrt(abs(y)) * TURN))
 
 
-@kernel_part
+@bare_kernel
 def _peaks(z: Floats, data: Floats, depths: Floats) -> float:
     """Gallagher's. `data` holds -log(height / 10) of each peak, then their centres and widths along each variable."""
     count = len(data) // (2 * len(z) + 1)
@@ -113,7 +114,7 @@ def _peaks(z: Floats, data: Floats, depths: Floats) -> float:
     return error * error
 
 
-@kernel_part
+@bare_kernel
 def smooth_error(shape: int, z: Floats, following: Floats, data: Floats) -> float:
     """Bowls and valleys. `following` is z rolled left by one."""
     size = len(z)
@@ -146,7 +147,7 @@ def smooth_error(shape: int, z: Floats, following: Floats, data: Floats) -> floa
     return _squares(z)
 
 
-@kernel_part
+@bare_kernel
 def kinked_error(shape: int, z: Floats, data: Floats) -> float:
     size = len(z)
     total = 0.0
@@ -175,7 +176,7 @@ def kinked_error(shape: int, z: Floats, data: Floats) -> float:
     return total
 
 
-@kernel_part
+@bare_kernel
 def rippled_error(shape: int, z: Floats, data: Floats) -> float:
     """A bowl under regular ripples. Overwrites z."""
     size = len(z)
@@ -207,7 +208,7 @@ def rippled_error(shape: int, z: Floats, data: Floats) -> float:
     return bowl + 10 * ripples
 
 
-@kernel_part
+@bare_kernel
 def chained_error(shape: int, z: Floats, following: Floats) -> float:
     """Rugged functions of neighbouring variables."""
     size = len(z)
@@ -230,7 +231,7 @@ def chained_error(shape: int, z: Floats, following: Floats) -> float:
     return (total / pairs) * (total / pairs)
 
 
-@kernel_part
+@bare_kernel
 def scattered_error(shape: int, z: Floats, data: Floats, work: Floats) -> float:
     """Many basins with little overall trend."""
     size = len(z)

@@ -1,8 +1,10 @@
 import os
+import pickle
 import subprocess
 import sys
 
 import pytest
+from optloom.problems.space import map_to_box
 
 HEAD = "from optloom.problems.compiling import kernel\n"
 NOTICE = "compiling kernels"
@@ -55,3 +57,8 @@ def test_processes_that_start_together_compile_each_signature_once(start):
 def test_an_unwritable_cache_still_runs(start, tmp_path):
     (tmp_path / "file").touch()  # nobody, not even root, can make a folder under a file
     assert finish(start(cache="file/cache")) == ("21", True)
+
+
+def test_a_kernel_is_pickled_by_name():
+    assert len(data := pickle.dumps(map_to_box)) < 100
+    assert pickle.loads(data) is map_to_box
