@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...problems.arrays import Ints
-from ...problems.compiling import kernel
+from ...problems.compiling import bare_kernel, kernel
 from ...problems.packets.growing import MAX_BYTES, Ground, Unfinished, grow
 from ...problems.packets.nodes import Members, slice_width
 from ...problems.packets.tree import Tree
@@ -15,7 +15,7 @@ def hicuts(ground: Ground, max_bytes: int = MAX_BYTES) -> Tree | Unfinished:
     return grow(ground, lambda nodes, inner: _moves(ground.rules, *nodes, inner), max_bytes)
 
 
-@kernel
+@bare_kernel
 def clip(rules: Ints, box: Ints, own: Members, field: int, ranges: Ints) -> None:
     """Write each rule's first and last value within the box to `ranges` (2, rules), counted from the box's start."""
     low, high = box[field, 0], box[field, 1]
@@ -24,7 +24,7 @@ def clip(rules: Ints, box: Ints, own: Members, field: int, ranges: Ints) -> None
         ranges[1, place] = min(rules[own[place], field, 1], high) - 1 - low
 
 
-@kernel
+@bare_kernel
 def count_distinct(ranges: Ints, count: int, table: Ints) -> int:
     """Of the first `count` ranges. `table` is scratch space for hashing, of four times as many entries."""
     size = 4

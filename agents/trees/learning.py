@@ -13,14 +13,19 @@ from .sampling import Lessons
 BATCH = 256
 PASSES = 2
 ENTROPY_WEIGHT = 0.03
-MAX_ADVANTAGE = 4.0  # in standard deviations
+MEDIANS_PER_UNIT = 2.0
+MAX_ADVANTAGE = 4.0
 
 
 def learn(descent: Descent, parts: Sequence[Lessons], rng: np.random.Generator) -> dict[str, float]:
     """From what the present weights sampled. Returns the last step's entropy and error of the critic."""
     lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
-    advantages = (lessons.advantages - lessons.advantages.mean()) / (lessons.advantages.std() + 1e-6)
-    lessons = lessons._replace(advantages=advantages.clip(-MAX_ADVANTAGE, MAX_ADVANTAGE))
+    # By medians, or the charge for one unfinished subtree would drown all else.
+    advantages = lessons.advantages - np.median(lessons.advantages)
+    advantages = (advantages / (MEDIANS_PER_UNIT * np.median(abs(advantages)) + 1e-3)).clip(
+        -MAX_ADVANTAGE, MAX_ADVANTAGE
+    )
+    lessons = lessons._replace(advantages=advantages - advantages.mean())
     count = len(advantages)
     with one_torch_thread():
         for _ in range(PASSES):

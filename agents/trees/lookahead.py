@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...problems.arrays import Flags, Ints
-from ...problems.compiling import kernel
+from ...problems.compiling import bare_kernel, kernel
 from ...problems.packets.nodes import (
     BY_GROUP,
     CHILD_BYTES,
@@ -81,7 +81,7 @@ def look_ahead(rules: Ints, nodes: Nodes, chosen: Ints, max_slices: int, may_par
     return Outlook(features, context, allowed)
 
 
-@kernel
+@bare_kernel
 def _tally(ranges: Ints, count: int, low: int, width: int, step: int, ends: Ints) -> int:
     """Count in `ends` the ranges that start and that stop in each slice of a window. Returns the number of slices."""
     slices = -(-width // step)
@@ -97,7 +97,7 @@ def _tally(ranges: Ints, count: int, low: int, width: int, step: int, ends: Ints
     return slices
 
 
-@kernel
+@bare_kernel
 def _fullest(ranges: Ints, count: int, low: int, width: int, ends: Ints) -> tuple[int, int, int]:
     """The rules, start and width of the fullest slice of a window."""
     step = slice_width(width, FREE_SLICES)
@@ -110,12 +110,12 @@ def _fullest(ranges: Ints, count: int, low: int, width: int, ends: Ints) -> tupl
     return most, low + best * step, min(step, width - best * step)
 
 
-@kernel
+@bare_kernel
 def _share(size: float, count: float) -> float:
     return math.log(max(size, LEAF_RULES) / count)
 
 
-@kernel
+@bare_kernel
 def _describe_children(features: Singles, count: int, largest: int, unfinished: int, squares: int) -> None:
     features[LARGEST] = _share(largest, count)
     features[SQUARES] = _share(math.sqrt(squares + LEAF_RULES**2), count)
@@ -123,7 +123,7 @@ def _describe_children(features: Singles, count: int, largest: int, unfinished: 
     features[FINISHES] = largest <= LEAF_RULES
 
 
-@kernel
+@bare_kernel
 def _describe_cut(ranges: Ints, count: int, width: int, step: int, ends: Ints, features: Singles) -> bool:
     """Returns whether the cut has two different slices."""
     slices = _tally(ranges, count, 0, width, step, ends)
@@ -144,7 +144,7 @@ def _describe_cut(ranges: Ints, count: int, width: int, step: int, ends: Ints, f
     return True
 
 
-@kernel
+@bare_kernel
 def _describe_partitions(
     rules: Ints, own: Members, field: int, width: int, in_core: Ints, tallies: Ints, features: Singles, allowed: Flags
 ) -> None:
@@ -206,7 +206,7 @@ def _look_ahead(
                 in_core[place, field] = in_core[place, 5] = 1
             if distinct == 1:
                 continue
-            first, low, narrow = _fullest(ranges, count, np.int64(0), width, ends)
+            first, low, narrow = _fullest(ranges, count, 0, width, ends)
             second, low, narrow = _fullest(ranges, count, low, narrow, ends)
             third, low, narrow = _fullest(ranges, count, low, narrow, ends)
             core, after_cut, spanning = min(core, third), min(after_cut, first), 0

@@ -27,7 +27,7 @@ _TEXT = re.compile(r"\s*(\w+)\s*(?:\(([^()]*)\)\s*)?")
 # An access at any depth is this share of a typical tree's. That puts it on the scale of the logarithms of cost.
 ACCESS_SHARE = 0.1
 # The weight on size that pressures of -1 and 1 add to a reward, so that trees vary along the trade-off.
-PRESSURE_WEIGHTS = (0.01, 0.4)
+PRESSURE_WEIGHTS = (0.001, 0.4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,8 @@ def read_method(pipeline: str | None = None, policy: str | PathLike[str] = "defa
         raise InputError(
             f"rule sets take the pipeline learned or hicuts, with any settings in brackets, not {pipeline!r:.60}"
         )
-    builder, given = written[1], {}
+    builder = written[1]
+    given: dict[str, Any] = {}
     for entry in filter(str.strip, (written[2] or "").split(",")):
         key, _, value = (part.strip() for part in entry.partition("="))
         if key not in _DEFAULTS[builder]:
@@ -108,7 +109,7 @@ def _partition(builder: str, value: str) -> str:
 def _number(key: str, text: str) -> float:
     low, high = _RANGES[key]
     try:
-        value = int(text) if key == "slices" else float(text)
+        value: float = int(text) if key == "slices" else float(text)
     except ValueError:
         value = math.nan
     if not low <= value <= high:

@@ -14,6 +14,7 @@ from . import lookahead as look
 from .lookahead import ACTIONS, CONTEXT, FEATURES, PRESSURE
 
 POLICY_FILE, POLICY_KIND = "policy.safetensors", "tree policy"
+DEFAULT_WEIGHTS = Path(__file__).parents[1] / "weights" / "trees.safetensors"
 HIDDEN, CRITIC_HIDDEN = 16, 32
 
 # Where learning starts: small children, few copies, and partitions only where they free many rules.
@@ -51,15 +52,20 @@ def initial_weights() -> Arrays:
     return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
+def _rows(array: Array, numbers: Array) -> Array:
+    """Several times faster than indexing."""
+    return array.take(numbers, axis=0) if isinstance(array, np.ndarray) else array.index_select(0, numbers)
+
+
 def logits(weights: Mapping[str, Array], features: Array, context: Array, allowed: Array) -> Array:
     """(nodes, actions). Only the allowed actions are computed, as most are masked."""
     xp = library_of(features)
     nodes, actions = xp.where(allowed)
-    own = features[nodes, actions]
-    hidden = own @ weights["features"] + (context @ weights["context"])[nodes] + weights["actions"][actions]
-    linear = own @ weights["linear"] + own @ weights["pressed"] * context[nodes, PRESSURE]
+    own = _rows(features.reshape(-1, FEATURES), nodes * ACTIONS + actions)
+    hidden = own @ weights["features"] + _rows(context @ weights["context"], nodes) + _rows(weights["actions"], actions)
+    linear = own @ weights["linear"] + own @ weights["pressed"] * _rows(context[:, PRESSURE], nodes)
     result = xp.zeros(allowed.shape, dtype=features.dtype)
-    result[nodes, actions] = linear + hidden.clip(0) @ weights["logit"]
+    result[allowed] = linear + hidden.clip(0) @ weights["logit"]
     return result
 
 
@@ -82,10 +88,11 @@ def save_tree_policy(path: str | Path, weights: Arrays, record: Mapping[str, Any
 
 
 def load_tree_policy(source: str | os.PathLike[str] = "default") -> Arrays:
-    """A file or folder from `optloom train trees`. No weights are shipped, so 'default' and 'untrained' are alike."""
-    if source in ("default", "untrained"):
+    """'default' (the shipped weights), 'untrained', or a file or folder from `optloom train trees`."""
+    if source == "untrained":
         return initial_weights()
-    path = Path(source, POLICY_FILE) if Path(source).is_dir() else Path(source)
+    path = DEFAULT_WEIGHTS if source == "default" else Path(source)
+    path = path / POLICY_FILE if path.is_dir() else path
     return checked_weights(load_arrays(path, POLICY_KIND)[0], path)
 
 

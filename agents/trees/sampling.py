@@ -19,9 +19,9 @@ ROWS_AT_ONCE = 1024
 LESSONS = 256
 DECAY = 0.8
 # The first action of a subtree is the one that the search varies, so it is drawn more freely.
-FIRST_TEMPERATURE = 1.5
+FIRST_TEMPERATURE = 2.0
 # A node's chance to be a lesson grows as this power of its rules: large nodes are few, and decide the most.
-LESSON_POWER = 1.0
+LESSON_POWER = 1.4
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ class Lessons(NamedTuple):
 class Sampled:
     forest: Ints
     owners: Ints  # the start that each row descends from
-    rewards: Floats  # of each start
     lessons: Lessons
 
 
@@ -85,7 +84,7 @@ class _Sampler:
         """The forest, and each row's start and number of rules."""
         nodes, owners = self.job.starts, np.arange(len(self.job.places))
         inner, left = owners, self.job.limits.copy()
-        levels = []
+        levels: list[tuple[Ints, Ints, Ints]] = []
         while len(inner):
             left -= np.bincount(owners, minlength=len(left))
             rows, sizes = np.tile([UNBUILT, 0, 0, 0], (len(inner), 1)), nodes.sizes[inner]
@@ -144,5 +143,5 @@ def sample(ground: Ground, method: Method, weights: Arrays, job: Job) -> Sampled
     advantages = method.rewards(returns[rows], pressures) - method.rewards(estimates[rows], pressures)
     targets = np.log(exact[rows] / scales[numbers])
     learned = summaries[numbers], targets.astype(np.float32), advantages.astype(np.float32)
-    lessons = Lessons(*(own[drawn] for own in observed), *learned)
-    return Sampled(forest, owners, method.rewards(exact[: len(job.places)], job.pressures), lessons)
+    lessons = Lessons._make([*(own[drawn] for own in observed), *learned])
+    return Sampled(forest, owners, lessons)

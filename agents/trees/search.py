@@ -26,10 +26,13 @@ from .method import Method
 from .sampling import Job, Sampled
 
 CONSTRUCTIONS_PER_JOB = 8
-# The mean number of nodes that one construction may split, per rule.
-WORK_PER_RULE = 0.25
+# A construction replaces at most about this many nodes on average: per rule, and then the least and the most.
+WORK_PER_RULE, MIN_WORK, MAX_WORK = 0.5, 64, 700
 # The share of rounds that make the best tree smaller, even where size has no weight.
 SHRINKING_SHARE = 0.15
+# Of a tree's nodes that split.
+UNWIELDY_NODES, MAX_NODES = 40_000, 500_000
+FIRST_TREE_ATTEMPTS = 12
 SPARE_CHOICES = 20_000
 
 
@@ -53,38 +56,41 @@ class Search:
             self.front.offer(first.measures, first)
         self.choices, self.constructions, self.rounds = Choices.empty(), 1, 0
         self.improvements: list[tuple[int, float]] = []
-        self._work = max(int(WORK_PER_RULE * problem.dim), 64)
+        self._work = int(np.clip(WORK_PER_RULE * problem.dim, MIN_WORK, MAX_WORK))
         self._note_cost()
 
     def is_done(self, budget: int) -> bool:
-        return self.constructions >= budget or self.method.builder == "hicuts" or not len(self.ground.root.inner())
+        gave_up = self.rounds >= FIRST_TREE_ATTEMPTS and not len(self.choices.splits)
+        has_no_choice = self.method.builder == "hicuts" or not len(self.ground.root.inner())
+        return self.constructions >= budget or gave_up or has_no_choice
 
     def jobs(self, budget: int, jobs: int, seed: Sequence[int]) -> list[Job]:
         """The next round's. The first rounds are short, as the policy learns fastest then."""
         rng = np.random.default_rng([*seed, self.rounds, 0])
         wanted = min(jobs * min(2 ** (self.rounds // 2), CONSTRUCTIONS_PER_JOB), budget - self.constructions)
-        self.constructions += wanted
         focus = self._focus(rng)
-        starts = self._rebuilds(focus, wanted, rng) if focus else [self._whole(rng) for _ in range(wanted)]
+        starts = self._rebuilds(focus, wanted, rng) if focus else [self._first_tree()]
+        self.constructions += len(starts)
         made = []
-        for number in range(min(jobs, wanted)):
+        for number in range(min(jobs, len(starts))):
             nodes, *others = zip(*starts[number::jobs], strict=True)
             places, pressures, limits = map(np.concatenate, others)
             made.append(Job(Nodes.joined(list(nodes)), places, pressures, limits, (*seed, self.rounds, 1 + number)))
         return made
 
-    def _whole(self, rng: np.random.Generator) -> _Starts:
-        """While no tree is finished, the pressure on size and the limit both rise."""
-        pressure = rng.uniform(min(self.rounds / 4, 1), 1, 1)
-        limit = 8 * self._work * min(1 + self.rounds, 16)
-        return _Starts(self.ground.root, np.zeros(1, np.int64), pressure, np.array([limit]))
+    def _first_tree(self) -> _Starts:
+        """With each attempt the limit rises, and so does the pressure on size, which starts higher for large sets."""
+        pressure = min(self.rounds / 2 + self.problem.dim / 5000, 1)
+        limit = min(16 * self.problem.dim * 2**self.rounds, MAX_NODES)
+        return _Starts(self.ground.root, np.zeros(1, np.int64), np.array([pressure], float), np.array([limit]))
 
     def _focus(self, rng: np.random.Generator) -> Picked | None:
         best = Best(self.choices, updates=self.method.updates > self.method.size and rng.random() < 0.5)
         if not (allowances := best.allowances()):
             return None
-        allowance = min(allowances, key=lambda own: self.front.rank(measures_of(best.pick(own).plan)))
-        return best.pick(allowance - (rng.random() < self.method.accesses * (1 - SHRINKING_SHARE)))
+        (cost, *_), allowance = min((self.front.rank(measures_of(best.pick(own).plan)), own) for own in allowances)
+        aims_lower = cost < math.inf and rng.random() < self.method.accesses * (1 - SHRINKING_SHARE)
+        return best.pick(allowance - aims_lower)
 
     def _rebuilds(self, focus: Picked, wanted: int, rng: np.random.Generator) -> list[_Starts]:
         levels = levels_of(self.ground, focus.plan)
@@ -94,19 +100,22 @@ class Search:
         totals = np.add.reduceat(work * suitable, firsts[:-1])
         chances = np.sqrt(totals.clip(max=self._work))
         chances[0] += chances.sum() * 8 / (1 + self.rounds)
-        # Pressure rises as the tree nears the cap, and is high where there is no access to save.
-        nearness = math.log(focus.plan[:, BYTES].sum() / self.front.max_bytes)
-        centre = np.clip(0.3 + nearness / 3, -0.4, 0.6) + (0 if focus.late.any() else 0.3)
+        # Pressure rises as the tree nears the cap or gets too large to search, and where no access is to be saved.
+        nearness = math.log(max(focus.plan[:, BYTES].sum() / self.front.max_bytes, len(work) / UNWIELDY_NODES))
+        centre = np.clip(0.4 + nearness / 2, -0.6, 0.6) + (0 if focus.late.any() else 0.4)
         starts: list[_Starts] = []
-        while len(starts) < wanted:
-            depth = rng.choice(len(levels), p=chances / chances.sum())
+        for _ in range(wanted):
+            depth = int(rng.choice(len(levels), p=chances / chances.sum()))
             rows = firsts[depth] + np.flatnonzero(suitable[firsts[depth] : firsts[depth + 1]])
             rows = rows[rng.random(len(rows)) * totals[depth] < self._work]
-            if len(rows):
-                pressures = (centre + rng.uniform(-0.6, 0.6, len(rows))).clip(-1, 1)
-                places = self.choices.splits[focus.splits[rows], NODE]
-                limits = 4 * work[rows] + (4 * self._work if depth == 0 else 32)
-                starts.append(_Starts(levels[depth].take(rows - firsts[depth]), places, pressures, limits))
+            if not len(rows):  # Large subtrees get their turn only as often as the work allows.
+                small = np.flatnonzero(suitable & (work <= max(self._work, work[suitable].min())))
+                rows = rng.choice(small, 1, p=work[small] / work[small].sum())
+                depth = int(np.searchsorted(firsts, rows[0], side="right")) - 1
+            pressures = (centre + rng.uniform(-0.6, 0.6, len(rows))).clip(-1, 1)
+            places = self.choices.splits[focus.splits[rows], NODE]
+            limits = 4 * work[rows] + 4 * levels[depth].sizes[rows - firsts[depth]]
+            starts.append(_Starts(levels[depth].take(rows - firsts[depth]), places, pressures, limits))
         return starts
 
     def absorb(self, jobs: Sequence[Job], results: Sequence[Sampled]) -> None:

@@ -7,7 +7,18 @@ import numpy as np
 
 from ..arrays import Ints
 from .groups import ROOT_PARTITIONS
-from .nodes import BY_GROUP, CHILD_BYTES, LEAF_BYTES, LEAF_RULES, PARTITION, RULE_BYTES, Nodes, root_of, split
+from .nodes import (
+    BY_GROUP,
+    CHILD_BYTES,
+    LEAF_BYTES,
+    LEAF_RULES,
+    PARTITION,
+    RULE_BYTES,
+    SPLIT_BYTES,
+    Nodes,
+    root_of,
+    split,
+)
 from .rules import WIDTHS, RuleSet
 from .tree import LEAF, Tree
 
@@ -62,5 +73,6 @@ def grow(ground: Ground, choose: Moves, max_bytes: int = MAX_BYTES, max_depth: i
         kinds[inner] = np.minimum(moves[:, 0], PARTITION)
         cut = np.repeat(kinds[inner], counts[inner])
         starts = np.where(cut < PARTITION, nodes.boxes[np.arange(len(cut)), cut % PARTITION, 0], 0)
-    # An open node may yet drop most of its rules as covered, so only leaves are counted.
-    return Unfinished(spent + RULE_BYTES * int(nodes.sizes[nodes.sizes <= LEAF_RULES].sum()))
+    # An open node may yet drop most of its rules as covered, so it counts as a split with one rule under it.
+    sizes = nodes.sizes
+    return Unfinished(spent + int(np.where(sizes <= LEAF_RULES, RULE_BYTES * sizes, SPLIT_BYTES + RULE_BYTES).sum()))

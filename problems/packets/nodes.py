@@ -107,6 +107,18 @@ def _drop_covered(rules: Ints, box: Ints, members: Members, count: int, kept_box
 
 
 @kernel
+def _reachable(rules: Ints, box: Ints, own: Members) -> int:
+    """How many rules there are up to the first that covers the whole box."""
+    for place in range(len(own)):
+        covers = True
+        for field in range(5):
+            covers &= rules[own[place], field, 0] <= box[field, 0] and rules[own[place], field, 1] >= box[field, 1]
+        if covers:
+            return place + 1
+    return len(own)
+
+
+@kernel
 def _with_room(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
     if needed <= len(array):
         return array
@@ -154,6 +166,8 @@ def _split(
         own = members[offsets[node] : offsets[node + 1]]
         for field in range(5):
             box[field, 0], box[field, 1] = boxes[node, field, 0], boxes[node, field, 1]
+        if kind == IN_ORDER:
+            own = own[: _reachable(rules, box, own)]
         parts = _assign(rules, groups, box, own, kind, amount, spans)
         new_boxes = _with_room(new_boxes, 10 * made, 10 * (made + parts))
         new_offsets = _with_room(new_offsets, made + 1, made + parts + 1)

@@ -23,7 +23,7 @@ class RuleSet:
 
     boxes: (rules, 5, 2), for each of `FIELDS` the first value that matches and the one after the last.
     optimum: the best known cost of a tree.
-    budget: constructions per episode; by default fewer for more rules.
+    budget: constructions per episode.
     """
 
     family: ClassVar[str] = "rules"
@@ -32,11 +32,11 @@ class RuleSet:
     boxes: Any
     _: KW_ONLY
     optimum: float | None = None
-    budget: int = 0
+    budget: int = 1000
 
     def __post_init__(self) -> None:
         boxes = checked_boxes(self.boxes)
-        budget = read_budget(self.budget, len(boxes)) if self.budget else default_budget(len(boxes))
+        budget = read_budget(self.budget, len(boxes))
         vars(self).update(name=str(self.name), boxes=boxes, budget=budget)
 
     @property
@@ -52,11 +52,6 @@ class RuleSet:
 
     def __repr__(self) -> str:
         return f"RuleSet({self.name!r}, rules={self.dim})"
-
-
-def default_budget(rules: int) -> int:
-    """A construction's work grows with the rules, so large sets get fewer."""
-    return 2000 if rules <= 2000 else max(4_000_000 // rules // 100 * 100, 100)
 
 
 def whole_numbers(what: str, values: ArrayLike) -> Ints:

@@ -7,12 +7,14 @@ from tyro.conf import subcommand
 from ..training.evolving_options import AgentOptions, ControllerOptions
 from ..training.options import RecipeOptions
 from ..training.route_options import RouteOptions
+from ..training.tree_options import TreeOptions
 
 Options = (
     Annotated[RecipeOptions, subcommand("policy", is_default=True)]
     | Annotated[ControllerOptions, subcommand("controller")]
     | Annotated[AgentOptions, subcommand("agent")]
     | Annotated[RouteOptions, subcommand("routes")]
+    | Annotated[TreeOptions, subcommand("trees")]
 )
 
 
@@ -21,6 +23,10 @@ def main(options: Options) -> int:
         from ..training import routes
 
         return routes.main(options)
+    if isinstance(options, TreeOptions):
+        from ..training import trees
+
+        return trees.main(options)
     if isinstance(options, AgentOptions):
         from ..training import evolving_agent
 
