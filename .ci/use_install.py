@@ -23,7 +23,14 @@ import optloom
 def wobble(island, knobs):
     island.trial = island.x + island.rng.normal(0, 0.05, island.x.shape)
 """,
-    "agents.py": "raise AssertionError('optloom imported the user\\'s agents.py')",
+    "agents.py": """
+import optloom
+from optloom.problems.packets import generated_rules
+
+for kind in ("tsp", "cvrp", "time-windows", "split-delivery"):
+    assert optloom.run(kind, count=1, dims=[10], budget=16, workers=0).solution(0)["routes"]
+assert optloom.run(generated_rules("access", 100), budget=10, workers=0).solution(0)["trees"]
+""",
     "rollout.py": """
 import operators, optloom, problems
 from features import bowl
@@ -40,6 +47,7 @@ COMMANDS = [
     "optloom rollout --problems problems.py --pipeline cma --workers 0 --out fixed",
     "optloom compare designed fixed --out report.html",
     "python rollout.py",
+    "python agents.py",
 ]
 
 
