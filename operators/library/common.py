@@ -8,35 +8,40 @@ from ..ledger import copy_values as copy_values
 from ..state import ISLAND, Island
 from ..structs import borrow
 
+_RUN = 32
+
 
 @kernel
 def ranking(costs: Floats) -> Ints:
     """The indices from best to worst; ties keep their order."""
-    count = len(costs)
+    count, width = len(costs), _RUN
     order = np.empty(count, np.int64)
-    if count <= 64:  # Counting has no branches, and is the fastest way for few values.
-        for index in range(count):
-            order[index] = index
-        for index in range(count):
-            cost, rank = costs[index], 0
-            for other in range(count):
-                rank += (costs[other] < cost) | ((costs[other] == cost) & (other < index))
-            order[rank] = index
-        return order
     for index in range(count):
         order[index] = index
-    merged, width = np.empty(count, np.int64), 1
+    for begin in range(0, count, _RUN):  # Counting has no branches, and is the fastest way for few values.
+        run = costs[begin : begin + _RUN]
+        for index in range(len(run)):
+            cost, rank = run[index], begin
+            for other in range(len(run)):
+                rank += (run[other] < cost) | ((run[other] == cost) & (other < index))
+            order[rank] = begin + index
+    merged = np.empty(count, np.int64) if count > _RUN else order
     while width < count:
         for begin in range(0, count, 2 * width):
-            middle, end = min(begin + width, count), min(begin + 2 * width, count)
-            left, right = begin, middle
-            for place in range(begin, end):
-                if right == end or (left < middle and not costs[order[right]] < costs[order[left]]):
-                    merged[place], left = order[left], left + 1
-                else:
-                    merged[place], right = order[right], right + 1
+            _merge(costs, order, merged, begin, min(begin + width, count), min(begin + 2 * width, count))
         order, merged, width = merged, order, 2 * width
     return order
+
+
+@bare_kernel
+def _merge(costs: Floats, order: Ints, merged: Ints, begin: int, middle: int, end: int) -> None:
+    left, right = begin, middle
+    while left < middle and right < end:
+        first, second = order[np.uint64(left)], order[np.uint64(right)]
+        swap = costs[np.uint64(second)] < costs[np.uint64(first)]
+        merged[np.uint64(left + right - middle)] = first + swap * (second - first)  # A branch would be a coin toss.
+        left, right = left + 1 - swap, right + swap
+    copy_values(order[left:middle] if left < middle else order[right:end], merged[left + right - middle :])
 
 
 @bare_kernel

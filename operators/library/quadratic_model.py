@@ -132,7 +132,7 @@ def absorb(model: Memory, points: Floats, costs: Floats, unusable: float) -> Non
     """Update the fitted model for more points, except those that cost `unusable` or more."""
     design, terms = _design(model, points, np.full(len(points), _NEW_POINT_WEIGHT), 0.0), model.terms
     for first in range(0, len(points), TILE_ROWS):
-        rows = np.zeros((TILE_ROWS, len(model.factor)))
+        rows = np.zeros((TILE_ROWS if len(points) - first > 2 else 2, len(model.factor)))
         for column in range(first, min(first + TILE_ROWS, len(points))):
             if costs[column] < unusable:
                 row = rows[column - first]

@@ -115,23 +115,24 @@ def factorise(matrix: Padded, size: int) -> bool:
 
 @bare_kernel
 def add_rows(factor: Padded, size: int, rows: Padded) -> None:
-    """Update a factor and its right-hand sides for 4 more equations, by Householder reflections; overwrites them."""
-    unit = pack_size(factor)
+    """Update a factor and its right-hand sides for 2 or 4 more equations, by Householder reflections; spoils them."""
+    unit, four = pack_size(factor), len(rows) == 4
     for i in range(size):
-        p, q, r, s = get_number(rows, 0, i), get_number(rows, 1, i), get_number(rows, 2, i), get_number(rows, 3, i)
-        pivot = get_number(factor, i, i)
+        pivot, p, q = get_number(factor, i, i), get_number(rows, 0, i), get_number(rows, 1, i)
+        r, s = (get_number(rows, 2, i), get_number(rows, 3, i)) if four else (0.0, 0.0)
         norm = math.sqrt(pivot * pivot + (p * p + q * q) + (r * r + s * s))
         inverse, back = 1 / norm, 1 / (pivot + norm)
         for k in range(i - i % unit, factor.shape[1], unit):
-            a, b, c, d = get_pack(rows, 0, k), get_pack(rows, 1, k), get_pack(rows, 2, k), get_pack(rows, 3, k)
-            old = get_pack(factor, i, k)
-            new = inverse * (pivot * old + p * a + q * b + r * c + s * d)
-            both = back * (old + new)
+            old, a, b = get_pack(factor, i, k), get_pack(rows, 0, k), get_pack(rows, 1, k)
+            new = inverse * pivot * old + inverse * p * a + inverse * q * b
+            if four:
+                c, d = get_pack(rows, 2, k), get_pack(rows, 3, k)
+                new = new + inverse * r * c + inverse * s * d
+                set_pack(rows, 2, k, c - back * r * (old + new))
+                set_pack(rows, 3, k, d - back * s * (old + new))
+            set_pack(rows, 0, k, a - back * p * (old + new))
+            set_pack(rows, 1, k, b - back * q * (old + new))
             set_pack(factor, i, k, new)
-            set_pack(rows, 0, k, a - p * both)
-            set_pack(rows, 1, k, b - q * both)
-            set_pack(rows, 2, k, c - r * both)
-            set_pack(rows, 3, k, d - s * both)
 
 
 @bare_kernel

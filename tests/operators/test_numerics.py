@@ -16,7 +16,7 @@ def positive_definite(rng, size):
     return root @ root.T + 0.1 * np.eye(size)
 
 
-@pytest.mark.parametrize("count", [1, 9, 64, 65, 300])
+@pytest.mark.parametrize("count", [1, 9, 32, 33, 65, 300])
 def test_ranking_is_a_stable_argsort(count):
     costs = np.random.default_rng(count).integers(0, 12, count).astype(float)
     costs[::7] = np.inf

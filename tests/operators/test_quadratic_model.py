@@ -18,7 +18,7 @@ def padded(matrix):
 @pytest.mark.parametrize("size", [1, 3, 4, 9, 22, 67])
 def test_tiles_solve_least_squares_and_take_in_more_equations(size):
     count = 3 * size + 5
-    equations = np.random.default_rng(size).normal(size=(count + 4, size + 1))
+    equations = np.random.default_rng(size).normal(size=(count + 6, size + 1))
     factor = padded(np.zeros((size + 4, size + 1)))
     solution = np.empty_like(factor[:1])
 
@@ -31,8 +31,10 @@ def test_tiles_solve_least_squares_and_take_in_more_equations(size):
     tiles.gram(np.ascontiguousarray(padded(equations[:count].T))[: size + 1], factor)
     assert tiles.factorise(factor, size)
     check(count)
-    tiles.add_rows(factor, size, padded(equations[count:]))
+    tiles.add_rows(factor, size, padded(equations[count:-2]))
     check(count + 4)
+    tiles.add_rows(factor, size, padded(equations[-2:])[:2])
+    check(count + 6)
 
 
 @pytest.mark.parametrize("size", [1, 6, 23])
