@@ -5,7 +5,7 @@ PRESETS = {
     "cma": "lhs | start > cma",
     "bipop-cma": "lhs | start > cma > bipop",
     "sep-cma": "lhs | start > sep_cma > ipop",
-    "lq-cma": "lhs | start(radius=0.3) > cma(learning=2) > surrogate > ipop",
+    "lq-cma": "lhs | start(radius=0.3) > cma(learning=2) > surrogate(effort=20) > ipop",
     "portfolio": (
         "lhs | start > bfgs > hop | start(share=0.3, wait=30) > coordinates"
         " | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"

@@ -25,22 +25,22 @@ _MOST_THRIFT = 12.0
 
 
 @bare_kernel
-def _thrift(island: Island, memory: Memory) -> float:
+def _thrift(island: Island, knobs: Knobs, memory: Memory) -> float:
     """From 1 upwards. A saving of evaluations counts against those already spent, but costs the same time as ever."""
-    return float(min(max(island.evaluations * memory.terms / _FREE_WORK, 1.0), _MOST_THRIFT))
+    return float(min(max(island.evaluations * memory.terms / (knobs.effort * _FREE_WORK), 1.0), _MOST_THRIFT))
 
 
 @bare_kernel
-def _points_per_fit(island: Island, memory: Memory) -> float:
+def _points_per_fit(island: Island, knobs: Knobs, memory: Memory) -> float:
     """Frequent full fits save evaluations early in a search, but each takes the cube of the terms in time."""
     terms = memory.terms
-    return float(min(terms * max(1 / 14, terms / 1400) * _thrift(island, memory), len(memory.costs)))
+    return float(min(terms * max(1 / 14, terms / 1400) * _thrift(island, knobs, memory), len(memory.costs)))
 
 
 @bare_kernel
 def _plan_rest(island: Island, knobs: Knobs, memory: Memory) -> None:
     """A model that has all its points and still errs too much rests, twice as long at each failure."""
-    limit = 0.8 * knobs.tolerance / _thrift(island, memory)
+    limit = 0.8 * knobs.tolerance / _thrift(island, knobs, memory)
     useless = memory.log_error > math.log(limit) and memory.stored > len(memory.costs)
     memory.rest = min(2 * memory.rest + 1, 2 * _LONGEST_REST) if useless else 0
     memory.wakes_at = island.generation + memory.rest // 2
@@ -49,7 +49,7 @@ def _plan_rest(island: Island, knobs: Knobs, memory: Memory) -> None:
 @kernel
 def _refit(island: Island, knobs: Knobs, memory: Memory) -> None:
     ridge = knobs.ridge * (island.dim * math.exp(min(memory.log_error, 0.0))) ** 2
-    rough = _thrift(island, memory) > 1 and memory.log_error > math.log(0.01)
+    rough = _thrift(island, knobs, memory) > 1 and memory.log_error > math.log(0.01)
     memory.fitted, memory.fitted_at = fit(memory, island, ridge, knobs.focus, rough), memory.stored
 
 
@@ -114,15 +114,17 @@ def _fill_in(island: Island, memory: Memory) -> None:
     ridge=Knob(1e-6, 0.1, 0.001, log=True, designed=False),
     focus=Knob(1, 50, 6, log=True, designed=False),
     depth=Knob(1, 6, 1.8, steered=False, values=(2.5,)),
+    effort=Knob(0.1, 1000, 1, log=True, steered=False, designed=False),
 )
 def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     """Evaluates only the samples that a quadratic model likes best, and offers the strategy the model's optimum.
 
     All are evaluated once the model's error reaches `tolerance` times the spread of its predictions. To save time, a
-    model that keeps failing rests; as the island's evaluations add up, it must do better to stay awake, and is fitted
-    anew less often. `curvature` is the rate at which a good model's Hessian enters the covariance.
-    The model keeps `depth` points per coefficient and weights the best `focus` times above the worst; `ridge` pulls
-    it towards a round bowl. It needs a full covariance, and otherwise evaluates everything.
+    model that keeps failing rests. As the island's evaluations add up, it must do better to stay awake and is fitted
+    anew less often; `effort` puts that off, which helps in long valleys if no `bfgs` runs beside it. `curvature` is
+    the rate at which a good model's Hessian enters the covariance. The model keeps `depth` points per coefficient and
+    weights the best `focus` times above the worst; `ridge` pulls it towards a round bowl. It needs a full covariance,
+    and otherwise evaluates everything.
     """
     if not len(island.frame) or 2 * island.dim + 2 > MAX_TERMS:
         return GO_ON if island.resumed else EVALUATE
@@ -142,7 +144,7 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
         island.confidence = 1 / (1 + math.exp(memory.log_error))
         _plan_rest(island, knobs, memory)
     awake = island.generation >= memory.wakes_at
-    due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(island, memory)
+    due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(island, knobs, memory)
     for row in range(len(trial)):
         if costs[row] < INFEASIBLE:
             store(memory, trial[row], costs[row])

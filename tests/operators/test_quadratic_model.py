@@ -128,14 +128,17 @@ def test_the_warp_finds_the_power_that_makes_a_cost_quadratic(bench):
     assert bowl.model.power == pytest.approx(0.5)
 
 
-def test_a_rough_model_screens_early_in_a_search_and_rests_late():
-    def shares(spent):
+def test_a_rough_model_screens_early_in_a_search_and_rests_late_unless_given_effort():
+    def shares(spent, effort=1):
         """The share of each generation's 12 samples that is evaluated, after `spent` evaluations of another run."""
         rng = np.random.default_rng(0)
         problem = Problem(
             lambda x: (x**2).sum(axis=1) * rng.lognormal(0, 0.04, len(x)), [(-5, 4)] * 20, vectorized=True
         )
-        episode, sizes = Episode(problem.space, 10**6, 0, Pipeline.parse("start > cma > surrogate")), []
+        episode, sizes = (
+            Episode(problem.space, 10**6, 0, Pipeline.parse(f"start > cma > surrogate(effort={effort})")),
+            [],
+        )
         episode.tell(problem.evaluate(episode.ask()))
         episode._errands.program.islands[0].evaluations = spent
         while episode.evaluations < 1200:
@@ -143,4 +146,4 @@ def test_a_rough_model_screens_early_in_a_search_and_rests_late():
             episode.tell(problem.evaluate(episode.ask()))
         return np.mean(sizes[-40:]) / 12
 
-    assert shares(0) < 0.6 < 0.8 < shares(50_000)
+    assert max(shares(0), shares(50_000, effort=100)) < 0.6 < 0.8 < shares(50_000)

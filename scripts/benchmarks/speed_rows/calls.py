@@ -88,6 +88,7 @@ COMMANDS = (
     f"train controller --generations {STEPS} --population 16 --validation-count 8 --workers 0 --out NEW",
     f"train agent --env CartPole-v1 --generations {STEPS} --workers 0 --out NEW",
     f"train routes --steps {STEPS} --workers 0 --out NEW",
+    "train trees --problems generated --budget 2 --workers 0 --out NEW",
 )
 # A call, and the evaluations, episodes or constructions that its time is divided by.
 CALLS: dict[str, tuple[Callable[[], Any], int]] = {
