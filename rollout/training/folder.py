@@ -38,11 +38,16 @@ def training_folder(path: str | Path, settings: Mapping[str, Any]) -> Iterator[P
         lock.release()
 
 
+def kept_settings(folder: Path) -> dict[str, Any]:
+    """Those of the run that began in the folder, if one did."""
+    return load_arrays(folder / SETTINGS_FILE, "training settings")[1] if (folder / SETTINGS_FILE).is_file() else {}
+
+
 def _keep_settings(folder: Path, settings: dict[str, Any]) -> None:
     if not (folder / SETTINGS_FILE).exists():
         save_arrays(folder / SETTINGS_FILE, {}, settings, "training settings")
         return
-    _, earlier = load_arrays(folder / SETTINGS_FILE, "training settings")
+    earlier = kept_settings(folder)
     for name in sorted(earlier.keys() | settings.keys()):
         if earlier.get(name) != settings.get(name):
             raise InputError(

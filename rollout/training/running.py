@@ -1,32 +1,23 @@
 """A training run: check the input, open the folder, and take the recipe's steps with a checkpoint after each."""
 
-import copy
-import hashlib
 import json
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from ...agents.descent import one_torch_thread
-from ...agents.policy import POLICY_FILE, Policy, extended, load_policy, pack, save_policy, untrained_designer
+from ...agents.policy import POLICY_FILE, Policy, save_policy
 from ...agents.storage import write_atomically
-from ...agents.vocabulary import operator_token, presets
-from ...operators.pipeline import Pipeline
 from ...operators.plugins import load_plugins
-from ...operators.registry import all_operators
 from ...problems.errors import InputError
-from ...problems.problem import Problem
-from ...problems.suites import function_suite, resolve_budget
 from ..board import Board
 from ..cluster import workers_pool
-from .cases import MOST_OWN_PROBLEMS
 from .checkpoint import Checkpoint
 from .folder import CHECKPOINT_FILE, training_folder
+from .inputs import own_problems, run_settings, starting_policy
 from .options import RecipeOptions
 from .recipe import Recipe
 from .scoring import Scorer
@@ -42,9 +33,9 @@ def train(options: RecipeOptions) -> Policy:
     if options.seed < 0 or not options.stages:
         raise InputError("--seed must not be negative" if options.stages else "--stages names no stage")
     load_plugins(options.plugin)
-    start, newcomers = _starting_policy(options)
-    problems = _own_problems(options)
-    settings = _settings(options, sizes, start)
+    start, newcomers = starting_policy(options)
+    problems = own_problems(options)
+    settings = run_settings(options, sizes, start)
     with (
         training_folder(options.out, settings) as folder,
         one_torch_thread(),
@@ -96,59 +87,3 @@ def _export(recipe: Recipe, settings: dict[str, Any]) -> Policy:
     if state.history["validation"]:
         save_policy(policy, folder / POLICY_FILE)
     return policy
-
-
-def _starting_policy(options: RecipeOptions) -> tuple[Policy, tuple[str, ...]]:
-    """The policy with a token for every registered operator, and the operators that need introducing."""
-    examples = [Pipeline.parse(text) for text in options.pipeline]
-    if options.policy is None:
-        policy = Policy(untrained_designer(options.seed, examples))
-        known = {name for name, operator in all_operators().items() if operator.builtin}
-    else:
-        policy = load_policy(options.policy)
-        known = {name for name in all_operators() if operator_token(name) in policy.designer.tokens}
-        policy = replace(policy, designer=extended(policy.designer, options.seed, examples))
-    tokens = policy.designer.tokens
-    return policy, tuple(sorted(name for name in all_operators().keys() - known if operator_token(name) in tokens))
-
-
-def _own_problems(options: RecipeOptions) -> Sequence[Problem] | None:
-    if options.problems is None:
-        if options.budget is not None:
-            raise InputError("--budget applies to your own --problems; generated ones vary their budgets")
-        return None
-    found = function_suite(options.problems, seed=options.seed)
-    if not len(found):
-        raise InputError(f"{options.problems} holds no problems")
-    stride = -(-len(found) // MOST_OWN_PROBLEMS)
-    problems = [copy.copy(problem) for problem in found[::stride]]
-    for problem in problems:
-        problem.budget = resolve_budget(problem, options.budget)
-    return problems
-
-
-def _digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
-
-
-def _described(source: str | Path) -> str:
-    """A file by name and content, since its place decides nothing."""
-    path = Path(source)
-    return f"{path.name} ({_digest(path.read_bytes())})" if path.is_file() else str(source)
-
-
-def _settings(options: RecipeOptions, sizes: Sizes, start: Policy) -> dict[str, Any]:
-    """Whatever decides the result."""
-    arrays, header = pack(start)
-    weights = _digest(repr(header["tokens"]).encode(), *(arrays[name].tobytes() for name in sorted(arrays)))
-    return {
-        "seed": options.seed,
-        "stages": sorted(set(options.stages)),
-        "policy": options.policy and Path(options.policy).name,
-        "problems": options.problems and _described(options.problems),
-        "budget": options.budget,
-        "plugins": [_described(path) for path in options.plugin],
-        "pipelines": options.pipeline,
-        "sizes": asdict(sizes),
-        "starting weights and presets": _digest(weights.encode(), repr([*map(str, presets())]).encode()),
-    }

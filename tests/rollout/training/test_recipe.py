@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from optloom.agents.policy import load_policy, pack
+from optloom.agents.storage import save_arrays
 from optloom.operators import Pipeline
 from optloom.rollout.cli import main
 from optloom.rollout.training.checkpoint import Checkpoint
-from optloom.rollout.training.folder import CHECKPOINT_FILE, training_folder
+from optloom.rollout.training.folder import CHECKPOINT_FILE, SETTINGS_FILE, kept_settings, training_folder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROBLEMS = """
@@ -132,6 +133,15 @@ def test_a_folder_is_protected(command, finished, tmp_path, capsys):
     damaged = shutil.copytree(finished, tmp_path / "damaged")
     (damaged / CHECKPOINT_FILE).write_bytes(b"half")
     assert "damaged" in refusal(damaged)
+
+
+@pytest.mark.parametrize(("name", "status"), [("starting weights and presets", 0), ("starting point", 2)])
+def test_only_a_run_of_version_0_1_resumes_under_other_presets(command, finished, tmp_path, name, status):
+    folder = shutil.copytree(finished, tmp_path / "run")
+    settings = kept_settings(folder)
+    del settings["starting point"]
+    save_arrays(folder / SETTINGS_FILE, {}, settings | {name: "b7abd362a2d2"}, "training settings")
+    assert [command(folder), command(folder), command(folder, "--seed", "1")] == [status, status, 2]
 
 
 def test_a_stored_checkpoint_of_the_first_format_still_loads():
