@@ -125,9 +125,9 @@ def in_a_new_process(name: str, folder: str) -> tuple[dict[str, float], bool]:
     paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     variables = os.environ | ONE_THREAD | {"PYTHONPATH": paths}
     started = time.time()
-    done = subprocess.run(
-        [sys.executable, "-m", __name__, name], cwd=folder, env=variables, capture_output=True, text=True
-    )
+    # Through a shell that stays: a direct child would inherit this process's peak memory.
+    line = f"{shlex.join([sys.executable, '-m', __name__, name])} || exit"
+    done = subprocess.run(line, shell=True, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{name} failed:\n{done.stderr}")
     figures = json.loads(done.stdout.splitlines()[-1])
