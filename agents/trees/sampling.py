@@ -11,11 +11,13 @@ from ...problems.packets.nodes import Nodes
 from ..construction import FORBIDDEN_LOGIT, decode, sampler
 from ..storage import Arrays
 from .forests import ACTION, UNBUILT, branching_returns, charge_for_unbuilt, rows_for
-from .lookahead import GROUP_ACTION, MOVES, PRESSURE, Outlook, Singles, look_ahead
+from .lookahead import GROUP_ACTION, GROWTH, MOVES, PRESSURE, Outlook, Singles, look_ahead
 from .method import Method
 from .network import log_measures, logits, typical
 
 ROWS_AT_ONCE = 1024
+# The rules that a subtree's nodes may hold together, per node of its limit, and the share that one level may take.
+COPIES_PER_NODE, LEVEL_SHARE = 100, 0.25
 LESSONS = 256
 DECAY = 0.8
 # The first action of a subtree is the one that the search varies, so it is drawn more freely.
@@ -78,18 +80,22 @@ class _Sampler:
         self.rng = np.random.default_rng(job.seed)
         self.summaries: list[Singles] = []
         self.keys = np.empty(0)
+        self.most_growth = np.empty(len(job.places))
         self.candidates: list[tuple[np.ndarray, ...]] = []
 
     def build(self) -> tuple[Ints, Ints, Ints]:
         """The forest, and each row's start and number of rules."""
         nodes, owners = self.job.starts, np.arange(len(self.job.places))
-        inner, left = owners, self.job.limits.copy()
+        inner, left, copies = owners, self.job.limits.copy(), COPIES_PER_NODE * self.job.limits.astype(float)
         levels: list[tuple[Ints, Ints, Ints]] = []
         while len(inner):
             left -= np.bincount(owners, minlength=len(left))
             rows, sizes = np.tile([UNBUILT, 0, 0, 0], (len(inner), 1)), nodes.sizes[inner]
-            built = np.flatnonzero((left[owners] >= 0) & (len(levels) < MAX_DEPTH))
+            held = np.bincount(owners, sizes, len(left))
+            self.most_growth = np.log((LEVEL_SHARE * copies).clip(1) / held.clip(1))
+            built = np.flatnonzero((left[owners] >= 0) & (copies[owners] > 0) & (len(levels) < MAX_DEPTH))
             levels.append((rows, owners, sizes))
+            copies -= held
             if not len(built):
                 break
             parts = []
@@ -105,6 +111,9 @@ class _Sampler:
     def _expand(self, nodes: Nodes, chosen: Ints, owners: Ints, sizes: Ints, at_start: bool) -> tuple[Ints, Nodes]:
         outlook = look_ahead(self.ground.rules, nodes, chosen, self.method.slices, self.method.partition == "learned")
         outlook.context[:, PRESSURE] = self.job.pressures[owners]
+        # Fine cuts of large nodes can copy rules a thousandfold, and fill the memory within one level.
+        growth = np.where(outlook.allowed, outlook.features[..., GROWTH], np.inf)
+        outlook.allowed[growth > np.maximum(self.most_growth[owners], growth.min(axis=1))[:, None]] = False
         if at_start and self.ground.grouped:
             outlook.allowed[self.job.places[owners] == 0] = np.arange(len(MOVES)) == GROUP_ACTION
         temperature = np.float32(FIRST_TEMPERATURE if at_start else 1)

@@ -170,6 +170,14 @@ def test_the_limit_is_kept_and_giving_up_never_pays():
     assert finished.lessons.advantages[root] > stopped.lessons.advantages[0]
 
 
+def test_cuts_that_would_copy_too_many_rules_are_masked():
+    ground, method = Ground.of(generated_rules("firewall", 2000)), read_method(policy="untrained")
+    copying = method.weights | {"linear": 50 * np.eye(lookahead.FEATURES, dtype=np.float32)[lookahead.GROWTH]}
+    (plan,), _ = whole_trees(ground, method, 1, limit=1000, weights=copying)
+    children, _ = ground.split(ground.root, np.array([0]), MOVES[plan[:1, ACTION]])
+    assert 10_000 < len(children.members) <= 25_000
+
+
 def test_an_unfinished_tree_is_no_result(monkeypatch):
     limited = hicuts(Ground.of(FIREWALL), max_bytes=50_000)
     assert isinstance(limited, Unfinished) and limited.least_bytes < hicuts(Ground.of(FIREWALL)).measures.bytes
