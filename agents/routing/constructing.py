@@ -76,11 +76,13 @@ def spread_starts(routes: Routes, rng: np.random.Generator, share: float = 1.0) 
     return torch.tensor(bonus, device=routes.allowed().device)
 
 
-def scores_of(network: RouteNetwork, routes: Routes, encoding: Encoding, starts: Tensor | None = None) -> Scores:
+def scores_of(
+    network: RouteNetwork, routes: Routes, encoding: Encoding, starts: Tensor | None = None, sharpness: float = 1
+) -> Scores:
     steps = count()
 
     def scores(_: Tensor | None) -> Tensor:
-        logits = network.logits(routes, encoding)
+        logits = network.logits(routes, encoding) * sharpness
         # Step 0 starts a worker, and step 1 takes its first task.
         return logits + starts if next(steps) == 1 and starts is not None else logits
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ...problems.arrays import Floats, Ints
@@ -9,9 +10,9 @@ from ...problems.routing.environment import Routes
 from ..construction import Scores
 
 MOST_KEPT, FEWEST_KEPT = 16, 2
-PARENTS = 2
-FREE_STEPS = 6  # in each construction, on average
-_PULL = 40.0  # in logits: an allowed edge of a parent outweighs any other
+FREE_STEPS = 12  # in each construction, on average
+_MOST_FREE = 0.3  # as a share of the steps
+_PULL = 40.0  # in logits: an allowed edge of the followed solution outweighs any other
 
 
 class Elite:
@@ -26,26 +27,24 @@ class Elite:
         self._kept = dict(sorted((self._kept | found).items(), key=lambda entry: entry[0])[:size])
 
     def guiding(self, scores: Scores, routes: Routes, rng: np.random.Generator) -> Scores:
-        """Each row gets parents of its own. At a few random steps it ignores them."""
+        """Each row follows one of the kept solutions, except at a few random steps."""
         if not self._kept:
             return scores
         device, rows, types = routes.allowed().device, len(routes.allowed()), routes.worker_types
-        edges = np.array([self._edges(row) for row in self._kept.values()])
-        table = torch.tensor(edges[..., [*[0] * (2 * types), *range(1, self._places), 0]], device=device).flatten(0, 1)
-        table[:, :types] = 0
-        parents = torch.tensor(rng.integers(len(edges), size=(PARENTS, rows)) * self._places, device=device)
+        edges = np.concatenate([self._edges(row) for row in self._kept.values()])
+        # By action: no start, each end, each task, no finish.
+        table = np.pad(np.hstack([edges[:, :1].repeat(types, axis=1), edges[:, 1:]]), ((0, 0), (types, 1)))
+        followed = torch.tensor(table, device=device)
+        parents = torch.tensor(rng.integers(len(self._kept), size=rows) * self._places, device=device)
 
         def guided(previous: Tensor | None) -> Tensor:
-            place = routes.rules.edges.place.flatten()
-            following = rng.random((rows, 1)) > min(FREE_STEPS / self._places, 0.3)
-            inherited = table.index_select(0, (parents + place).flatten()).unflatten(0, parents.shape).amax(0)
-            return torch.addcmul(
-                scores(previous), inherited.float(), torch.tensor(following * _PULL, dtype=torch.float32, device=device)
-            )
+            pull = np.float32(_PULL) * (rng.random((rows, 1)) > min(FREE_STEPS / self._places, _MOST_FREE))
+            inherited = followed.index_select(0, parents + routes.rules.edges.place.flatten()).float()
+            return torch.addcmul(scores(previous), inherited, torch.tensor(pull, device=device))
 
         return guided
 
-    def _edges(self, row: Ints) -> np.ndarray:
+    def _edges(self, row: Ints) -> NDArray[np.uint8]:
         tour = row[row > 0] if self._closed_tours else np.append(row, 0)
         edges = np.zeros((self._places, self._places), np.uint8)
         edges[np.roll(tour, 1), tour] = 1

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ...problems.routing.environment import Action, Routes
-from ...problems.routing.problem import TIME_WINDOWS, Routing
+from ...problems.routing.problem import CVRP, SPLIT_DELIVERY, TSP, Routing
 from ..construction import decode, sampler
 from .constructing import SYMMETRIES, layouts_of, network_for, scores_of, spread_starts
 from .drafts import Drafts
@@ -14,34 +14,32 @@ from .elite import Elite
 from .policy import RoutePolicy
 
 _MOST_TASKS_WITH_SYMMETRIES = 400  # Each symmetry has its own tables of all pairs.
-FORCED_STARTS = 0.25
-TEMPERATURE = 1.0
+_FORCED_STARTS = 0.25  # A route from a depot is seldom good with just any first task, but a tour is.
 
 
 class Sampler:
     """Encodes the problem once under each symmetry of the square."""
 
     @torch.inference_mode()
-    def __init__(self, problem: Routing, policy: RoutePolicy, rng: np.random.Generator, device: str) -> None:
-        self._rng, self._device = rng, device
+    def __init__(
+        self, problem: Routing, policy: RoutePolicy, rng: np.random.Generator, device: str, sharpness: float = 1
+    ) -> None:
+        self._rng, self._device, self._sharpness = rng, device, sharpness
         symmetries = SYMMETRIES if problem.dim <= _MOST_TASKS_WITH_SYMMETRIES else SYMMETRIES[:1]
         self._problems = [problem] * len(symmetries)
         self._network = network_for(problem, policy, device)
         routes = Routes(self._problems, 1, device)
         self._encoding = self._network.encode(routes, layouts_of([problem], symmetries, device))
-        reversible = (
-            problem.rules != TIME_WINDOWS
-            and isinstance(problem.rules, str)
-            and (problem.distances == problem.distances.T).all()
+        reversible = problem.rules in (TSP, CVRP, SPLIT_DELIVERY) and np.array_equal(
+            problem.distances, problem.distances.T
         )
-        self.elite = Elite(problem.dim + 1, routes.rules.closed_tours, bool(reversible))
+        self.elite = Elite(problem.dim + 1, routes.rules.closed_tours, reversible)
 
     @torch.inference_mode()
     def draw(self, count: int) -> Drafts:
         routes = Routes(self._problems, math.ceil(count / len(self._problems)), self._device)
-        starts = spread_starts(routes, self._rng, 1 if routes.rules.closed_tours else FORCED_STARTS)
-        plain = scores_of(self._network, routes, self._encoding, starts)
-        scores = lambda previous: plain(previous) / TEMPERATURE  # noqa: E731
+        starts = spread_starts(routes, self._rng, 1 if routes.rules.closed_tours else _FORCED_STARTS)
+        scores = scores_of(self._network, routes, self._encoding, starts, self._sharpness)
         decode(routes, self.elite.guiding(scores, routes, self._rng), sampler(self._rng))
         action, index, amount, cost = (column[:count].cpu().numpy() for column in routes.steps())
         costs = np.where(routes.feasible()[:count].cpu().numpy(), cost.sum(axis=1), np.inf)

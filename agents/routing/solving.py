@@ -22,6 +22,7 @@ from .policy import RoutePolicy, load_route_policy, shipped_route_policy
 
 LEARNED, INDEPENDENT, RAW, NEAREST = PIPELINES = ("learned", "learned-independent", "learned-raw", "nearest")
 ROUND = 128
+_RAW_SHARPNESS = 2  # Training rewards variety, which pays only if something improves on the samples.
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,7 @@ def _rounds(
     fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
     if fleet < MAX_VALUE:
         problem = replace(problem, data={**problem.data, "vehicles": MAX_VALUE})
-    source: Any = (
-        _Nearest(terrain, rng) if method.pipeline == NEAREST else _sampler(problem, method.policy, rng, device)
-    )
+    source: Any = _Nearest(terrain, rng) if method.pipeline == NEAREST else _sampler(problem, method, rng, device)
     for done in range(0, budget, ROUND):
         starts = source.draw(min(ROUND, budget - done))
         drafts = polished(starts, terrain, rng) if terrain else starts
@@ -93,14 +92,14 @@ def _rounds(
             source.elite.add(drafts.places, drafts.costs * (1 + excess), done / budget)
 
 
-def _sampler(problem: Routing, policy: RoutePolicy | str, rng: np.random.Generator, device: str) -> Any:
+def _sampler(problem: Routing, method: Method, rng: np.random.Generator, device: str) -> Any:
     from .constructing import untrained_policy
     from .sampling import Sampler
 
-    if isinstance(policy, str):
+    if isinstance(policy := method.policy, str):
         shipped = policy == "default" and problem.rules in KINDS
         policy = shipped_route_policy(problem.rules) if shipped else untrained_policy(problem)
-    return Sampler(problem, policy, rng, device)
+    return Sampler(problem, policy, rng, device, _RAW_SHARPNESS if method.pipeline == RAW else 1)
 
 
 class _Nearest:
