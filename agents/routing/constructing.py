@@ -1,7 +1,6 @@
 """Sampling routes from a policy: its network, the symmetries of the plane, and forced first tasks."""
 
 from collections.abc import Sequence
-from itertools import count
 
 import numpy as np
 import torch
@@ -79,12 +78,13 @@ def spread_starts(routes: Routes, rng: np.random.Generator, share: float = 1.0) 
 def scores_of(
     network: RouteNetwork, routes: Routes, encoding: Encoding, starts: Tensor | None = None, sharpness: float = 1
 ) -> Scores:
-    steps = count()
+    steps = enumerate(network.logits(routes, encoding))
 
     def scores(_: Tensor | None) -> Tensor:
-        logits = network.logits(routes, encoding) * sharpness
+        step, logits = next(steps)
+        logits = logits * sharpness
         # Step 0 starts a worker, and step 1 takes its first task.
-        return logits + starts if next(steps) == 1 and starts is not None else logits
+        return logits + starts if step == 1 and starts is not None else logits
 
     return scores
 

@@ -5,6 +5,7 @@ few small products, which is what lets it train on a CPU. Lengths are seen in un
 neighbours, so the policy carries over to larger instances than it was trained on.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ...problems.routing.variables import rows_at
 
 WIDTH, HEADS, LAYERS = 64, 4, 3
 _PAIR_FEATURES, _PAIR_WIDTH, _LAYOUT_FEATURES = 6, 16, 4
+_ROWS_AT_ONCE = 256  # of the table of pairs, to bound memory
 _PAIR_OUTPUTS = HEADS + 4  # the heads' biases; then choice, glimpse, crowding and its sign
 # Before any training the policy is a randomised nearest-neighbour rule, which returns to the depot when it must.
 _NEARNESS, _RELUCTANCE_TO_END = 5.0, 4.0
@@ -100,7 +102,9 @@ class RouteNetwork(nn.Module):
         rank = distances.argsort(stable=True).argsort().add(1).log()
         saving = (distances[:, :, :1] + distances[:, :1] - distances) / unit
         ends = is_depot.expand_as(rank)
-        pairs = self.pairs(torch.stack([farness, rank - 1, rank.mT - 1, saving.asinh() / 2, ends, ends.mT], 3))
+        described = torch.stack([farness, rank - 1, rank.mT - 1, saving.asinh() / 2, ends, ends.mT], 3)
+        pairs = torch.cat([self.pairs(rows) for rows in described.split(_ROWS_AT_ONCE, 1)], 1)
+        del described, saving
         # The depot is near to every place, as far as attention goes.
         locality = (farness * (1 - ends.mT))[:, None] * torch.arange(HEADS, device=rank.device)[:, None, None]
 
@@ -122,12 +126,23 @@ class RouteNetwork(nn.Module):
         tables = choice, -farness, glimpse, current, first, from_open, values, keys.mT / WIDTH**0.5
         return Encoding(*(table.contiguous() for table in tables))
 
-    def logits(self, routes: Routes, encoding: Encoding) -> Tensor:
-        """(rows, actions) for the next step."""
+    def logits(self, routes: Routes, encoding: Encoding) -> Iterator[Tensor]:
+        """(rows, actions) for each step, from the first on."""
+        from_open, before = (
+            encoding.from_open[:, 1:].sum(1, keepdim=True),
+            encoding.from_open.new_tensor(routes.batch.places),
+        )
+        while True:
+            is_open = routes.rules.demand.open.view(torch.uint8).float()
+            count = is_open.sum(2, keepdim=True) + 1
+            # A step closes at most the task where the worker is, so the sum over open tasks is kept up to date.
+            from_open = torch.addcmul(from_open, count - before, rows_at(encoding.from_open, routes.rules.edges.place))
+            before = count
+            yield self._step(routes, encoding, is_open, count, from_open)
+
+    def _step(self, routes: Routes, encoding: Encoding, is_open: Tensor, count: Tensor, from_open: Tensor) -> Tensor:
         edges, types = routes.rules.edges, self.shape.workers
-        place, is_open = edges.place, routes.rules.demand.open.view(torch.uint8).float()
-        count = is_open.sum(2, keepdim=True) + 1
-        crowding, pooled = (is_open @ encoding.from_open).split([is_open.shape[2], WIDTH], 2)
+        place, (crowding, pooled) = edges.place, from_open.split([is_open.shape[2], WIDTH], 2)
         attention = rows_at(encoding.glimpse, place) * is_open
         context = (attention @ encoding.values) / (attention.sum(2, keepdim=True) + 1e-9) + pooled / count
         context = context + rows_at(encoding.current, place)

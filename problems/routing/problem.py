@@ -1,7 +1,6 @@
 """`Routing`: one instance, as checked NumPy data and the rules that its routes obey."""
 
 import hashlib
-import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -91,8 +90,9 @@ class Routing:
 
 
 def default_budget(tasks: int) -> int:
-    """A construction's work grows as tasks squared, so this keeps an episode to a few seconds."""
-    return int(np.clip(2 ** round(math.log2(1.2e8 / tasks**2)), 16, 4096 if tasks > 20 else 1024))
+    """It falls as a construction's work grows, which keeps an episode to a few seconds up to 1,000 tasks."""
+    affordable = 70_000_000 // (tasks * (tasks + 250))
+    return min(affordable // 128 * 128, 2048) or max(affordable, 16)
 
 
 def tsp(name: str, coordinates: ArrayLike | None = None, *, distances: ArrayLike | None = None, **more: Any) -> Routing:
