@@ -1,7 +1,7 @@
 """ELA on 100 D points, beside pflacco 1.2.2, one thread each.
 
-python -m venv /tmp/pflacco-env && /tmp/pflacco-env/bin/pip install pflacco==1.2.2 setuptools
-python scripts/benchmarks/ela_speed.py /tmp/pflacco-env/bin/python
+python -m venv ../pflacco-env && ../pflacco-env/bin/pip install pflacco==1.2.2 setuptools
+python scripts/benchmarks/ela_speed.py ../pflacco-env/bin/python
 """
 
 import argparse

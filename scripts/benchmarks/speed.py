@@ -1,6 +1,6 @@
 """Every figure of speed, start-up and memory, as Markdown tables. Run it on an idle machine with two cores or more.
 
-    python scripts/benchmarks/speed.py --pflacco /tmp/pflacco-env/bin/python
+    python scripts/benchmarks/speed.py --pflacco ../pflacco-env/bin/python
     python scripts/benchmarks/speed.py --rows cma de
 
 All rows take about twelve minutes. Each side has one thread, and only `start-up` includes compilation.
