@@ -8,6 +8,7 @@ import shutil
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import optloom
@@ -82,7 +83,9 @@ def test_a_run_survives_kills_and_ctrl_c(tmp_path, processes, undisturbed, asser
 
     long_folder = tmp_path / ("long" * 40)
     long_folder.mkdir()
-    driver = processes.rollout(*COMMAND, "--workers", 2, environment={"TMPDIR": str(long_folder)})
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    driver = processes.rollout(*COMMAND, "--workers", 2, environment={"TMPDIR": str(long_folder)}, preexec_fn=listen)
     wait_for_progress(processes, driver)
     status, _, errors = processes.finish(processes.rollout(*COMMAND))
     assert (status, errors) == (2, "optloom: another run is writing to run\n")
