@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import InputError
 from .problem import Routing
-from .rules import Charge, Cost, rules_of
+from .rules import Charge, rules_of
 from .variables import Batch, Event
 
 # Rules whose visits make no progress would never finish.
@@ -46,8 +48,10 @@ class Routes:
             raise InputError("a batch takes problems with the same rules and the same number of tasks")
         self.batch = batch = Batch(problems, samples, device, dtype)
         self.rules = rules_of(problems[0])(batch)
+        if not hasattr(self.rules, "edges"):
+            raise InputError(f"{type(self.rules).__name__}.__init__ must call super().__init__(batch)")
         self.variables = self.rules.variables
-        self.worker_types = self.rules.allowed_starts().shape[2]
+        self.worker_types = self._ask("allowed_starts", None).shape[2]
         self._types = torch.arange(self.worker_types, device=device)
         counts = torch.tensor([self.worker_types, self.worker_types, batch.places - 1, 1], device=device)
         self._action_of = torch.arange(len(Action), device=device).repeat_interleave(counts)
@@ -94,39 +98,64 @@ class Routes:
         self._worker = torch.where(event.rows, event.at, self._worker)
         for variable in self.variables:
             variable.start(event)
-        self._charge(event.rows, self.rules.cost_at_start())
+        self._charge(event.rows, "cost_at_start")
 
     def _task(self, event: Event) -> None:
         for variable in self.variables:
             variable.arrive(event)
-        self._amount = torch.where(event.rows, self.rules.amount(event), self._amount)
+        amount = self._fitting("amount", self.rules.amount(event), 1, mask=False)
+        self._amount = torch.where(event.rows, amount, self._amount)
         for variable in self.variables:
             variable.serve(event, self._amount)
-        self._charge(event.rows, self.rules.cost_at_task())
+        self._charge(event.rows, "cost_at_task")
 
     def _end(self, event: Event) -> None:
-        self._charge(event.rows, self.rules.cost_at_end())
+        self._charge(event.rows, "cost_at_end")
         for variable in self.variables:
             variable.end(event)
-        self._complete = self._complete | (event.rows & self.rules.complete())
+        self._complete = self._complete | (event.rows & self._ask("complete", 1))
 
     def _finish(self, event: Event) -> None:
-        self._charge(event.rows & ~self._finished, self.rules.cost_at_finish())
+        self._charge(event.rows & ~self._finished, "cost_at_finish")
         self._finished = self._finished | event.rows
 
-    def _charge(self, rows: Tensor, charged: Cost) -> None:
+    def _charge(self, rows: Tensor, method: str) -> None:
+        charged = getattr(self.rules, method)()
         cost, feasible = charged if isinstance(charged, Charge) else Charge(charged)
-        self._cost = torch.where(rows, cost, self._cost)
+        self._cost = torch.where(rows, self._fitting(method, cost, 1, mask=False), self._cost)
         if feasible is not True:
-            self._feasible = self._feasible & (~rows | feasible)
+            self._feasible = self._feasible & (~rows | self._fitting(method, feasible, 1, mask=True))
+
+    def _ask(self, method: str, entries: int | None) -> Any:
+        return self._fitting(method, getattr(self.rules, method)(), entries, mask=True)
+
+    def _fitting(self, method: str, value: Any, entries: int | None, *, mask: bool) -> Any:
+        """Broadcasting would turn a wrong shape into a distant error, or into wrong routes. None takes any entries."""
+        whole = method in ("allowed_tasks", "allowed_starts")
+        if isinstance(value, Tensor):
+            sizes, (instances, samples) = value.shape, self.batch.shape
+            shaped = len(sizes) == 3 and sizes[0] in (1, instances) and sizes[1] in (1, samples)
+            shaped = shaped and (entries in (None, sizes[2]) or (sizes[2] == 1 and not whole))
+            if (shaped or not (sizes or whole)) and (value.dtype == torch.bool or not mask):
+                return value
+            got = f"{value.dtype} of the shape {tuple(sizes)}"
+        elif not whole and isinstance(value, (bool, np.bool_) if mask else Real):
+            return value
+        else:
+            got = type(value).__name__
+        wanted = (
+            f"{'booleans' if mask else 'numbers'} of the shape (instances, samples, {entries or 'types of worker'})"
+        )
+        raise InputError(f"{type(self.rules).__name__}.{method} must give a tensor of {wanted}, not {got}")
 
     def _mask(self) -> None:
         going = ~self._finished
         idle, under_way = going & (self._last == Action.END), going & (self._last == Action.TASK)
-        starts = idle & ~self._complete & self.rules.allowed_starts()
-        ends = under_way & self.rules.allowed_end() & (self._worker == self._types)
+        starts = idle & ~self._complete & self._ask("allowed_starts", self.worker_types)
+        ends = under_way & self._ask("allowed_end", self.worker_types) & (self._worker == self._types)
         # Bytes, and copying the mask in whole, are several times faster than broadcasting booleans.
-        tasks = self.rules.allowed_tasks().view(torch.uint8)[..., 1:] * (going & ~idle).view(torch.uint8)
+        places = self._ask("allowed_tasks", self.batch.places)
+        tasks = places.view(torch.uint8)[..., 1:] * (going & ~idle).view(torch.uint8)
         allowed = torch.cat([starts, ends, tasks.view(torch.bool), self._finished | self._complete], 2)
         stuck = allowed.view(torch.uint8).amax(2, keepdim=True) == 0
         allowed[..., -1:] |= stuck

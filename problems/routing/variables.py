@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from .problem import TOLERANCE, Routing
 
 
@@ -39,7 +40,7 @@ class Batch:
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._data:
-            raise KeyError(f"the rules read {name!r}, but the problem's data has only {list(self._data)}")
+            raise InputError(f"the rules read {name!r}, but the problem's data has only {list(self._data)}")
         return self._data[name]
 
     def full(self, value: float | Tensor, entries: int = 1, dtype: torch.dtype | None = None) -> Tensor:

@@ -85,6 +85,32 @@ def test_a_forbidden_end_stays_shut_when_tasks_run_out():
     assert not routes.feasible().any() and not (routes.steps().action == Action.END).any()
 
 
+@pytest.mark.parametrize(
+    ("method", "answer", "cause"),
+    [
+        ("allowed_tasks", lambda self: self.demand.open[..., 1:], r"samples, 4\), not torch.bool .* \(1, 2, 3\)"),
+        ("allowed_tasks", lambda self: self.demand.open[0], r"not torch.bool of the shape \(2, 4\)"),
+        ("allowed_tasks", lambda self: self.demand.open.long(), "booleans .* not torch.int64"),
+        ("allowed_tasks", lambda self: self.demand.open.numpy(), "not ndarray"),
+        ("allowed_starts", lambda self: True, "types of worker.*not bool"),
+        ("allowed_end", lambda self: self.demand.open.any(2), r"samples, 1\), not .* \(1, 2\)"),
+        ("complete", lambda self: None, "not NoneType"),
+        ("amount", lambda self, event: self.demand.left, "numbers"),
+        ("cost_at_start", lambda self: self.edges.to_each, r"numbers .* \(1, 2, 4\)"),
+        ("cost_at_end", lambda self: Charge(1.0, self.demand.open), "booleans"),
+        ("__init__", lambda self, batch: None, "call super"),
+    ],
+)
+def test_a_wrong_answer_from_the_rules_names_its_method(method, answer, cause):
+    with pytest.raises(InputError, match=rf"Mine\.{method} must .*{cause}"):
+        at_random([Routing("line", type("Mine", (Rules,), {method: answer}), coordinates=LINE)], 2)
+
+
+def test_missing_data_is_named():
+    with pytest.raises(InputError, match=r"the rules read 'demand', but .* only \['demands'\]"):
+        Routes([Routing("line", Capacitated, coordinates=LINE, data={"demands": [0, 1, 1, 1]})], 1)
+
+
 class MixedFleet(Capacitated):
     def __init__(self, batch):
         super().__init__(batch)
