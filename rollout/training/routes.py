@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import trange
@@ -19,13 +18,13 @@ from ...agents.routing.constructing import network_for, untrained_policy
 from ...agents.routing.learning import Lesson, greedy_costs, lesson
 from ...agents.routing.policy import RoutePolicy, load_route_policy, save_route_policy, shipped_route_policy
 from ...agents.storage import load_arrays, save_arrays, under_prefix, with_prefix
+from ...problems.choosing import choose_problems
 from ...problems.errors import InputError
 from ...problems.routing.generator import generated_routing
 from ...problems.routing.problem import KINDS, Routing
-from ...problems.suites import suite
 from ..board import Board
 from ..cluster import Pool, workers_pool
-from ..fingerprints import value_digest
+from ..fingerprints import problem_digest, value_digest
 from .folder import CHECKPOINT_FILE, training_folder
 from .route_options import RouteOptions
 
@@ -76,7 +75,7 @@ def train_routes(options: RouteOptions) -> RoutePolicy:
     source = _source(options.problems)
     start = _starting_policy(options, source.validation()[0])
     settings = {name: getattr(options, name) for name in ("steps", "shards", "seed")} | {
-        "problems": source.kind or value_digest([problem.digest() for problem in source.own]),
+        "problems": source.kind or value_digest([problem_digest(problem) for problem in source.own]),
         "rate": rate,
         "policy": options.policy and value_digest(start.weights),
     }
@@ -162,7 +161,7 @@ def _checked_rate(options: RouteOptions) -> float:
 def _source(names: Sequence[str]) -> Source:
     if len(names) == 1 and names[0] in KINDS:
         return Source(names[0])
-    own: list[Any] = [problem for name in names for problem in suite(name)]
+    own = list(choose_problems(names, None, None, 0).problems)
     if not all(isinstance(problem, Routing) for problem in own) or len({problem.family for problem in own}) != 1:
         raise InputError(
             f"--problems takes one of {', '.join(KINDS)}, or files of routing problems with the same rules"

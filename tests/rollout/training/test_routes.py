@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +48,24 @@ def test_a_stopped_run_resumes_to_the_same_weights(options, tmp_path, monkeypatc
     assert all(np.array_equal(array, resumed.weights[name]) for name, array in whole.weights.items())
     with pytest.raises(InputError, match="steps = 4, not 5"):
         routes.train_routes(replace(options, steps=5))
+
+
+def test_a_run_is_not_resumed_with_other_rules(options, tmp_path):
+    example = (Path(__file__).parents[3] / "examples" / "pickup_and_delivery.py").read_text()
+    (tmp_path / "mine.py").write_text(example)
+    routes.train_routes(options := replace(options, steps=1))
+    routes.train_routes(options)
+    (tmp_path / "mine.py").write_text(example.replace("return 50.0", "return 500.0"))
+    with pytest.raises(InputError, match="was trained with problems"):
+        routes.train_routes(options)
+
+
+def test_solutions_among_the_files_are_passed_over(options, tmp_path):
+    nodes = "NODE_COORD_SECTION\n1 0 0\n2 3 4\n3 6 8\n"
+    (tmp_path / "a.tsp").write_text(f"TYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: EUC_2D\n{nodes}")
+    (tmp_path / "a.sol").write_text("Route #1: 1 2 3\nCost 20\n")
+    files = tuple(map(str, sorted(tmp_path.glob("a.*"))))
+    assert routes.train_routes(replace(options, problems=files, steps=1)).family == "tsp"
 
 
 @pytest.mark.parametrize(
