@@ -26,6 +26,12 @@ class Drafts:
         solution: dict[str, Any] = {"routes": [self.places[row, span].tolist() for span in spans]}
         if problem.rules == SPLIT_DELIVERY or problem.rules not in KINDS:
             solution["amounts"] = [self.amounts[row, span].tolist() for span in spans]
+        if problem.rules == SPLIT_DELIVERY:
+            # Local search moves each part of a demand by itself. Parts that end up side by side are one stop.
+            for number, span in enumerate(spans):
+                stops = np.flatnonzero(np.diff(self.places[row, span], prepend=0))
+                solution["routes"][number] = self.places[row, span][stops].tolist()
+                solution["amounts"][number] = np.add.reduceat(self.amounts[row, span], stops).tolist()
         if self.workers is not None and problem.rules not in KINDS:
             solution["workers"] = [int(self.workers[row, span.start]) for span in spans]
         return solution

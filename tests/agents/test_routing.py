@@ -87,6 +87,12 @@ def test_odd_problems(problem, cost, pipeline):
     assert solved(problem, pipeline, 32).solution["cost"] == pytest.approx(cost, abs=0, rel=1e-9)
 
 
+def test_parts_of_a_demand_that_follow_each_other_are_one_stop():
+    problem = split_delivery("s", [(0, 0), (3, 4), (6, 8)], demand=[0, 6, 4], capacity=7)
+    drafts = Drafts(np.array([[1, 1, 2, 0, 2, 2, 0]]), np.array([[2.0, 4, 1, 0, 1, 2, 0]]), np.array([40.0]))
+    assert drafts.solution(0, problem) == {"routes": [[1, 2], [2]], "amounts": [[6, 1], [3]]}
+
+
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_a_fleet_that_cannot_be_packed_gives_no_solution(pipeline):
     built = solved(cvrp("c", np.eye(4, 2), demand=[0, 2, 2, 2], capacity=3, vehicles=2), pipeline)
