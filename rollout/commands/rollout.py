@@ -38,7 +38,8 @@ class Options:
     """Seeds the searches. The problems stay the same."""
     pipeline: Annotated[str | None, arg(metavar="PRESET|TEXT")] = None
     """Run this pipeline on every problem; by default the policy designs one for each episode.
-    For routes: learned (the default), learned-raw or nearest. For trees: learned (the default) or hicuts."""
+    For routes: learned (the default), learned-independent, learned-raw or nearest.
+    For trees: learned (the default) or hicuts."""
     policy: Annotated[str, arg(metavar="NAME|PATH")] = "default"
     """default, untrained, or a file or folder from `optloom train`."""
     controller: Annotated[str | None, arg(metavar="on|off|FILE:NAME")] = None
