@@ -29,8 +29,9 @@ class Descent:
     def __init__(self, weights: Arrays, rate: float, moments: Arrays | None = None) -> None:
         self.tensors = {name: torch.tensor(weights[name], requires_grad=True) for name in sorted(weights)}
         self._adam = torch.optim.Adam(self.tensors.values(), lr=rate, betas=(0.9, 0.98))
-        for name, tensor in self.tensors.items() if moments else ():
-            self._adam.state[tensor] = {key: torch.tensor(under_prefix(key, moments or {})[name]) for key in _MOMENTS}
+        for key in _MOMENTS:
+            for name, array in under_prefix(key, moments or {}).items():
+                self._adam.state[self.tensors[name]][key] = torch.tensor(array)
 
     @property
     def weights(self) -> Arrays:

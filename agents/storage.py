@@ -1,5 +1,6 @@
 """Arrays with a record, in one safetensors file: written atomically, versioned, and unable to run code."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -54,6 +55,11 @@ def load_arrays(path: str | Path, kind: str) -> tuple[Arrays, dict[str, Any]]:
     if found != kind:
         raise InputError(f"{path} is a file of kind {found!r}, not {kind!r}")
     return arrays, record
+
+
+def weights_digest(*weights: Arrays) -> str:
+    """Stands for the weights in a run's settings."""
+    return hashlib.sha256(b"".join(own[name].tobytes() for own in weights for name in sorted(own))).hexdigest()[:16]
 
 
 def with_prefix(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:

@@ -1,6 +1,5 @@
 """One routing episode: rounds of constructions, each finished by local search."""
 
-import hashlib
 import math
 import os
 from collections.abc import Iterator
@@ -11,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ...problems.errors import InputError
-from ...problems.measures import Trace
 from ...problems.routing.checking import check
 from ...problems.routing.nearest import PASSING, nearest_routes
 from ...problems.routing.problem import KINDS, MAX_VALUE, Routing
 from ...problems.routing.terrain import Terrain, terrain_of
-from ..building import Built
+from ..building import Built, trace_of
+from ..storage import weights_digest
 from .drafts import Drafts, polished, with_first_city
 from .policy import RoutePolicy, load_route_policy, shipped_route_policy
 
@@ -47,9 +46,8 @@ def read_method(pipeline: str | None, policy: str | os.PathLike[str] = "default"
     else:
         loaded = load_route_policy(policy)
         weights = [loaded.weights]
-    digest = hashlib.sha256(b"".join(arrays[name].tobytes() for arrays in weights for name in sorted(arrays)))
     name = chosen if policy == "default" else f"{chosen}, {Path(policy).stem}"
-    return Method(name, {"pipeline": chosen, "policy": digest.hexdigest()[:16]}, chosen, loaded)
+    return Method(name, {"pipeline": chosen, "policy": weights_digest(*weights)}, chosen, loaded)
 
 
 def solve(problem: Routing, method: Method, budget: int, seed: int, device: str = "cpu") -> Built:
@@ -68,9 +66,7 @@ def solve(problem: Routing, method: Method, budget: int, seed: int, device: str 
         if not math.isclose(solution["cost"], best, rel_tol=1e-9):
             raise RuntimeError(f"routes that were built at a cost of {best} are checked to cost {solution['cost']}")
         improvements[-1] = improvements[-1][0], solution["cost"]
-    counts, costs = np.array(improvements).reshape(-1, 2).T
-    trace = Trace(counts.astype(np.int64), costs)
-    return Built(method.pipeline, trace, budget, math.ceil(budget / ROUND), start_cost, solution)
+    return Built(method.pipeline, trace_of(improvements), budget, math.ceil(budget / ROUND), start_cost, solution)
 
 
 def _rounds(

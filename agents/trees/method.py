@@ -1,6 +1,5 @@
 """What `--pipeline` says about trees: the builder, its settings, and what a tree costs."""
 
-import hashlib
 import math
 import re
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from ...problems.packets.groups import ROOT_PARTITIONS
 from ...problems.packets.tree import Measures
-from ..storage import Arrays
+from ..storage import Arrays, weights_digest
 from .lookahead import MAX_SLICES
 from .network import load_tree_policy
 
@@ -55,8 +54,7 @@ class Method:
 
     @property
     def settings(self) -> dict[str, Any]:
-        digest = hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights)))
-        return {"pipeline": self.name} | ({"policy": digest.hexdigest()[:16]} if self.weights else {})
+        return {"pipeline": self.name} | ({"policy": weights_digest(self.weights)} if self.weights else {})
 
     @property
     def accesses(self) -> float:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...problems.errors import InputError
 from ..construction import Array, library_of
+from ..policy import POLICY_FILE
 from ..storage import Arrays, load_arrays, save_arrays
 from . import lookahead as look
 from .lookahead import ACTIONS, CONTEXT, FEATURES, PRESSURE
 
-POLICY_FILE, POLICY_KIND = "policy.safetensors", "tree policy"
+POLICY_KIND = "tree policy"
 DEFAULT_WEIGHTS = Path(__file__).parents[1] / "weights" / "trees.safetensors"
 HIDDEN, CRITIC_HIDDEN = 16, 32
 

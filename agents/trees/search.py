@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.measures import Trace
 from ...problems.packets.growing import Ground, Unfinished
 from ...problems.packets.nodes import Nodes
 from ...problems.packets.rules import RuleSet
 from ...problems.packets.tree import Tree
-from ..building import Built
+from ..building import Built, trace_of
 from ..storage import Arrays, under_prefix, with_prefix
 from .choices import NODE, Best, Choices, Picked
 from .forests import ACTION, BYTES, INNER, UNBUILT, levels_of, measures_of, tree_of
@@ -144,10 +143,9 @@ class Search:
         return [tree if isinstance(tree, Tree) else tree_of(self.ground, tree) for tree in held]
 
     def built(self) -> Built:
-        marks, costs = np.array(self.improvements).reshape(-1, 2).T
-        solution = {"trees": [tree.to_data() for tree in self.trees()]} if len(costs) else None
-        start_cost = float(costs[0]) if len(costs) else math.inf
-        trace = Trace(marks.astype(np.int64), costs)
+        trace = trace_of(self.improvements)
+        solution = {"trees": [tree.to_data() for tree in self.trees()]} if self.improvements else None
+        start_cost = float(trace.costs[0]) if self.improvements else math.inf
         return Built(self.method.name, trace, self.constructions, self.rounds, start_cost, solution)
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:

@@ -90,20 +90,16 @@ def evolve(arena: Arena, settings: Evolution, folder: str | Path, identity: Mapp
             board.text("settings", "\n".join(f"{name} = {value}" for name, value in fixed.items()))
             run.validate()
         arena.export(run.best, place)
-        try:
-            with tqdm(total=settings.generations, initial=run.generation, unit="generation", disable=None) as bar:
-                while not run.finished:
-                    run.advance()
-                    if run.generation % settings.validate_every == 0 or run.finished:
-                        run.validate()
-                    run.save(place / CHECKPOINT_FILE)
-                    if run.best.generation == run.generation:
-                        arena.export(run.best, place)
-                    bar.set_postfix(best=f"{run.best.score:.4g}", refresh=False)
-                    bar.update()
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"the same command resumes from {place}")
-            raise
+        with tqdm(total=settings.generations, initial=run.generation, unit="generation", disable=None) as bar:
+            while not run.finished:
+                run.advance()
+                if run.generation % settings.validate_every == 0 or run.finished:
+                    run.validate()
+                run.save(place / CHECKPOINT_FILE)
+                if run.best.generation == run.generation:
+                    arena.export(run.best, place)
+                bar.set_postfix(best=f"{run.best.score:.4g}", refresh=False)
+                bar.update()
         return run.best
 
 

@@ -34,6 +34,9 @@ def training_folder(path: str | Path, settings: Mapping[str, Any]) -> Iterator[P
     try:
         _keep_settings(folder, json.loads(json.dumps(settings, default=str)))
         yield folder
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"the same command resumes the run in {folder}")
+        raise
     finally:
         lock.release()
 

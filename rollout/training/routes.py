@@ -88,11 +88,7 @@ def train_routes(options: RouteOptions) -> RoutePolicy:
         board.text("settings", json.dumps(settings, indent=1))
         versions = {name: version(name) for name in ("optloom", "numpy", "torch")}
         record = {"settings": settings, "versions": versions, "steps_done": 0, "seconds": 0.0, "instances": 0}
-        try:
-            return _descend(options, source, replace(start, record=record), pool, folder, board)
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"the same command resumes the run in {folder}")
-            raise
+        return _descend(options, source, replace(start, record=record), pool, folder, board)
 
 
 def _descend(

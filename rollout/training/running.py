@@ -45,11 +45,7 @@ def train(options: RecipeOptions) -> Policy:
         state = Checkpoint.load(folder) if (folder / CHECKPOINT_FILE).exists() else Checkpoint(start)
         board.text("settings", json.dumps(settings, indent=1))
         recipe = Recipe(options, sizes, start, newcomers, problems, state, Scorer(pool), folder, board)
-        try:
-            _take_steps(recipe, settings)
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"the same command resumes the run in {folder}")
-            raise
+        _take_steps(recipe, settings)
         return _export(recipe, settings)
 
 

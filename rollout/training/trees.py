@@ -9,9 +9,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ...agents.policy import POLICY_FILE
 from ...agents.storage import load_arrays, save_arrays, write_atomically
 from ...agents.trees.method import read_method
-from ...agents.trees.network import POLICY_FILE, save_tree_policy
+from ...agents.trees.network import save_tree_policy
 from ...agents.trees.sampling import Sampled
 from ...agents.trees.search import Search
 from ...agents.trees.training import Training
@@ -60,19 +61,15 @@ def train_trees(options: TreeOptions) -> dict[str, list[Tree]]:
     settings["problems"] = [problem.digest() for problem in problems]
     stems = file_stems(problem.name for problem in problems)
     with training_folder(options.out, settings) as folder:
-        try:
-            training = Training(problems, method, options.seed, options.shards)
-            if (folder / CHECKPOINT_FILE).exists():
-                training.restore(*load_arrays(folder / CHECKPOINT_FILE, _KIND))
-            if not training.is_done(budgets):
-                with workers_pool(options.workers, options.address) as pool, Board(folder / "tensorboard") as board:
-                    board.text("settings", json.dumps(settings, indent=1))
-                    _train(training, budgets, stems, pool, folder, board, settings)
-            _save_policy(training, folder, settings)
-            return {stem: _save_trees(own, folder, stem) for stem, own in zip(stems, training.searches, strict=True)}
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"the same command resumes the run in {folder}")
-            raise
+        training = Training(problems, method, options.seed, options.shards)
+        if (folder / CHECKPOINT_FILE).exists():
+            training.restore(*load_arrays(folder / CHECKPOINT_FILE, _KIND))
+        if not training.is_done(budgets):
+            with workers_pool(options.workers, options.address) as pool, Board(folder / "tensorboard") as board:
+                board.text("settings", json.dumps(settings, indent=1))
+                _train(training, budgets, stems, pool, folder, board, settings)
+        _save_policy(training, folder, settings)
+        return {stem: _save_trees(own, folder, stem) for stem, own in zip(stems, training.searches, strict=True)}
 
 
 def _rule_sets(names: Sequence[str], seed: int) -> list[RuleSet]:
