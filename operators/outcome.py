@@ -24,3 +24,5 @@ class Outcome:
     pipeline: Pipeline | None
     """None if the episode ended before one was designed, or an outside optimizer ran it."""
     island_evaluations: tuple[int, ...] = ()
+    noisy: bool = False
+    """Whether `cost` and `trace` are the luckiest draws of a noisy objective, which nothing may be scored on."""

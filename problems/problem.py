@@ -31,6 +31,7 @@ class Problem:
     constraints: feasible where every value is >= 0. Functions, or SciPy's dicts and constraint objects.
     integrality, log_scale: one flag per variable.
     noisy: whether the cost is noisy; None leaves that for the search to find out.
+    noise_free: the cost without its noise, called like `fun`. It scores the search, which never sees it.
     """
 
     def __init__(
@@ -49,12 +50,17 @@ class Problem:
         integrality: ArrayLike | None = None,
         log_scale: ArrayLike | None = None,
         noisy: bool | None = None,
+        noise_free: Callable[..., Any] | None = None,
     ) -> None:
         if not callable(fun):
             raise InputError(f"the objective must be a function, not {type(fun).__name__}")
         if optimum is not None and not (isinstance(optimum, numbers.Real) and math.isfinite(optimum)):
             raise InputError(f"optimum is the lowest cost, a finite number, not {optimum!r:.40}".replace("\n", ""))
-        self.fun = fun
+        if not (noise_free is None or callable(noise_free)):
+            raise InputError(f"noise_free must be a function, not {type(noise_free).__name__}")
+        if noisy not in (None, True, False):
+            raise InputError("noisy must be True, False or None")
+        self.fun, self.noise_free = fun, noise_free
         self.args = args if isinstance(args, tuple) else (args,)
         self.vectorized = vectorized or isinstance(fun, CompiledObjective)
         self.space = Space(bounds, integrality, log_scale)
@@ -75,6 +81,21 @@ class Problem:
     def identity(self) -> str:
         """What seeds and resumed runs know the problem by."""
         return f"{self.name}/{self.dim}"
+
+    @property
+    def builtin(self) -> bool:
+        """Whether the objective is one of optloom's own, which always give a point the same cost."""
+        return str(getattr(self.fun, "__module__", "")).startswith(f"{__package__}.")
+
+    def without_noise(self, x: Floats, values: Floats) -> Floats:
+        """The `values` of these points, with noise-free costs if the problem has them. A failure stays one."""
+        if self.noise_free is None or not len(x):
+            return values
+        if self.vectorized:
+            costs = as_cost_column(self.noise_free(x.copy(), *self.args), len(x))[:, 0]
+        else:
+            costs = np.array([as_cost(self.noise_free(point, *self.args)) for point in x.copy()])
+        return np.column_stack([np.where(np.isfinite(values[:, 0]), costs, np.nan), values[:, 1:]])
 
     def evaluate(self, x: Floats) -> Floats:
         """(n, dim) points to (n, 1 + m) values: the cost, then the constraints. `x` is left as it is.
