@@ -107,4 +107,6 @@ def load_agent(path: str | Path) -> Agent:
         centre, spread = arrays["centre"].reshape(network.inputs), arrays["spread"].reshape(network.inputs)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its weights do not match its network") from error
+    if not (spread > 0).all():
+        raise InputError(f"{path} is damaged: the spread of its observations is not positive")
     return Agent(network, weights, centre, spread, record)
