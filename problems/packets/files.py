@@ -74,8 +74,12 @@ def _prefix(*numbers: str) -> tuple[int, int]:
     *octets, bits = map(int, numbers)
     if max(octets) > 255 or bits > 32:
         raise InputError("needs four numbers up to 255 and a prefix of at most 32 bits")
-    span = 1 << (32 - bits)
-    start = int.from_bytes(bytes(octets)) // span * span
+    return _block(int.from_bytes(bytes(octets)), 1 << (32 - bits))
+
+
+def _block(value: int, span: int) -> tuple[int, int]:
+    """The values that share a prefix with this one."""
+    start = value // span * span
     return start, start + span
 
 
@@ -90,4 +94,7 @@ def _protocol(*numbers: str) -> tuple[int, int]:
     value, mask = (int(number, 16) for number in numbers)
     if max(value, mask) > 0xFF:
         raise InputError("is above 0xFF")
-    return (value, value + 1) if mask == 0xFF else (0, 256)
+    span = 0x100 - mask
+    if span.bit_count() != 1:
+        raise InputError("is no single range: a mask needs its ones first, as in 0xFF, 0xFE, 0xF0 or 0x00")
+    return _block(value, span)

@@ -1,5 +1,6 @@
 """`Tree`: a finished decision tree as plain data, which measures itself and classifies packets."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -17,7 +18,7 @@ from ..errors import InputError
 from .nodes import CHILD_BYTES, LEAF_BYTES, PARTITION, RULE_BYTES, SPLIT_BYTES
 from .rules import NO_MATCH, checked_boxes, checked_packets, whole_numbers
 
-FORMAT, FORMAT_VERSION = "optloom tree", 1
+FORMAT, FORMAT_VERSION = "optloom tree", 2
 LEAF = -1
 
 
@@ -117,7 +118,13 @@ class Tree:
     def to_data(self) -> dict[str, Any]:
         """What JSON holds. The summary in it is for readers: loading measures the tree anew."""
         arrays = {field.name: getattr(self, field.name).tolist() for field in fields(self)}
-        return {"format": FORMAT, "version": FORMAT_VERSION} | self.summary() | arrays
+        return {"format": FORMAT, "version": FORMAT_VERSION, "checksum": self._checksum()} | self.summary() | arrays
+
+    def _checksum(self) -> str:
+        digest = hashlib.sha256()
+        for field in fields(self):
+            digest.update(getattr(self, field.name).astype("<i8", copy=False).tobytes())
+        return digest.hexdigest()
 
     @classmethod
     def from_data(cls, data: Any) -> Self:
@@ -129,7 +136,10 @@ class Tree:
             )
         for missing in (field.name for field in fields(cls) if field.name not in data):
             raise InputError(f"the tree is damaged: it has no {missing}")
-        return cls(*(data[field.name] for field in fields(cls)))
+        tree = cls(*(data[field.name] for field in fields(cls)))
+        if (data["version"] != 1 or "checksum" in data) and data.get("checksum") != tree._checksum():
+            raise InputError("the tree is damaged: its arrays do not match its checksum")
+        return tree
 
     def to_json(self) -> bytes:
         return json.dumps(self.to_data(), separators=(",", ":")).encode()

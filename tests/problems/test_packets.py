@@ -1,5 +1,7 @@
 import json
 import pickle
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -64,6 +66,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
         ("2047", "65536", "source port"),
         ("2047", "2047.5", "expected the source port"),
         ("0x2f/0x00", "0x12f/0xff", "protocol"),
+        ("0.0.0.0/0", "10.0.0.0/255.0.255.0", "expected the source address"),
+        ("1024 : 2047", "0x0400/0xFC00", "expected the source port"),
         ("\t0x2f/0x00\t0x1000/0x1000", "", "the protocol.* the end of the line"),
         ("0x1000/0x1000", "0x1000/0x1000 deny", "flags"),
     ],
@@ -71,6 +75,17 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_malformed_line_is_named(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=f"rules, line 3: .*{cause}"):
         read_rules(written(tmp_path, "\r\n" + TEXT.replace(old, new)))
+
+
+def test_a_protocol_mask_is_honoured_or_refused(tmp_path):
+    for mask in range(256):
+        path = written(tmp_path, TEXT.replace("0x2f/0x00", f"0x2f/{mask:#x}"))
+        matching = [protocol for protocol in range(256) if protocol & mask == 0x2F & mask]
+        if np.ptp(matching) + 1 == len(matching):
+            assert list(range(*read_rules(path).boxes[1, 4])) == matching
+        else:
+            with pytest.raises(InputError, match=r"line 2: the protocol 0x2f/.* is no single range"):
+                read_rules(path)
 
 
 def test_missing_empty_and_oversized_files_are_refused(tmp_path, monkeypatch):
@@ -185,7 +200,7 @@ def test_a_tree_of_version_1_still_loads():
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 2},
+        {"version": 3},
         {"format": "other"},
         {"kinds": [5, 3, -1, -1, -1]},
         {"kinds": [5, 9, -1, -1, -1, -1]},
@@ -199,14 +214,26 @@ def test_a_tree_of_version_1_still_loads():
     ],
 )
 def test_a_damaged_tree_is_refused(small, damage):
+    data = small[1].to_data() | {"version": 1}
+    del data["checksum"]  # which would catch all of these before the structure does
     with pytest.raises(InputError):
-        Tree.from_data(small[1].to_data() | damage)
+        Tree.from_data(data | damage)
+
+
+def test_no_flipped_bit_changes_a_loaded_tree(small, tmp_path):
+    whole, path = small[1].to_json(), tmp_path / "tree.json"
+    for bit in [*range(8 * 60), *np.random.default_rng(0).integers(8 * len(whole), size=600)]:
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        with suppress(InputError):
+            assert Tree.load(path).to_json() == whole
 
 
 def test_the_check_finds_a_wrong_tree_and_tries_every_corner(small):
     problem, tree = small
     with pytest.raises(ValueError, match="gives rule"):
-        check(problem, [Tree.from_data(tree.to_data() | {"starts": [0, 0, 0, 0, 1000, 2048]})], 2000)
+        check(problem, [replace(tree, starts=[0, 0, 0, 0, 1000, 2048])], 2000)
     packets = set(map(tuple, probing_packets(problem, 2000).tolist()))
     assert all(packets >= set(product(*(box - [0, 1]).tolist())) for box in problem.boxes)
 
