@@ -73,7 +73,7 @@ RECIPES = {
     "bbob": _ioh("bbob", "the 24 noiseless BBOB functions, from ioh", 48),
     "ma-bbob": _ioh("ma-bbob", "affine mixes of BBOB functions, from ioh", 20),
     "cec2022": replace(
-        _ioh("cec2022", "the 12 CEC 2022 functions, from ioh", 12), dims=(10, 20), allowed_dims=(10, 20), endless=False
+        _ioh("cec2022", "the 12 CEC 2022 functions", 12), dims=(10, 20), allowed_dims=(10, 20), endless=False
     ),
     "tsp": _routing("tsp", "routing: one tour of all cities"),
     "cvrp": _routing("cvrp", "routing: vehicles of one capacity"),

@@ -1,6 +1,8 @@
+import json
 import pickle
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import ioh
 import numpy as np
@@ -116,11 +118,35 @@ def test_ioh_suites_are_iohs():
     for problem, name, theirs in [
         (suite("bbob", dims=10, seed=2)[30], "bbob-f07-i202-d10", ioh.get_problem(7, 202, 10)),
         (suite("ma-bbob", dims=10)[2], "ma-bbob-i3-d10", ioh.problem.ManyAffine(3, 10)),
-        (suite("cec2022", dims=10)[8], "cec2022-f09-i1-d10", ioh.problem.CEC2022.create(1009, 1, 10)),
+        (suite("cec2022", dims=10)[7], "cec2022-f08-i1-d10", ioh.problem.CEC2022.create(1008, 1, 10)),
     ]:
         assert (problem.name, problem.optimum, problem.budget) == (name, theirs.optimum.y, 20_000)
         assert problem.evaluate(x[None]).item() == theirs(x)
         assert problem.fun(problem.optimum_x) == pytest.approx(problem.optimum, rel=0, abs=1e-8)
+
+
+def cec_points(problem):
+    """From across the box to next to the optimum, and one so far outside that all of F9's weights vanish."""
+    spread = 100 * np.sin(np.arange(6 * problem.dim) ** 2.0).reshape(6, -1)
+    return np.vstack([spread[:3], problem.optimum_x + spread[3:] * [[1e-1], [1e-2], [1e-4]], 100 * spread[0]])
+
+
+def test_cec2022_gives_the_values_of_the_organisers_code():
+    """The stored values are from minionpy 1.9.1, which wraps that code."""
+    theirs = json.loads(Path(__file__).with_name("cec2022_reference.json").read_text())
+    for problem in suite("cec2022"):
+        points = cec_points(problem)
+        costs = problem.fun(points)
+        np.testing.assert_allclose(costs, theirs.pop(f"{problem.family}-d{problem.dim}"), rtol=1e-10)
+        assert costs.tolist() == [problem.fun(point) for point in points]
+        assert problem.fun(problem.optimum_x) == pytest.approx(problem.optimum, rel=0, abs=1e-9)
+    assert not theirs
+
+
+def test_cec_functions_that_differ_from_iohs_have_names_of_their_own():
+    for number, problem in enumerate(suite("cec2022", dims=10), 1):
+        same = np.isclose(problem.fun(np.ones(10)), ioh.problem.CEC2022.create(1000 + number, 1, 10)(np.ones(10)))
+        assert same == (problem.name == f"cec2022-f{number:02}-i1-d10")
 
 
 @pytest.mark.parametrize(
