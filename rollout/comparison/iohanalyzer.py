@@ -5,19 +5,22 @@ A family becomes a function and its problems become instances. `raw_y` is the co
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from ...problems.errors import InputError
+from ...problems.ioh_suites import ioh_number
 from ..records import MISSING, OK
 from ..results import Results
 
 FORMAT_VERSION = "0.3.18"
 LARGEST_NUMBER = 65_535  # iohinspector holds functions and instances in 16 bits.
+SPARE_NUMBERS = 10_001  # and up: beyond those of ioh's problems
 NO_COST = 1e300  # Each run needs a row for its first evaluation, and JSON has no infinity.
 
 
@@ -26,13 +29,13 @@ def write_iohanalyzer(run: Results, folder: Path) -> None:
     for place in np.flatnonzero((run.status != MISSING).any(axis=1)).tolist():
         families[run.problems[place].family][run.problems[place].dim].append(place)
     folder.mkdir()
-    for number, (family, by_dim) in zip(_numbers(list(families), r"-f(\d+)$"), families.items(), strict=True):
+    for number, (family, by_dim) in zip(_function_numbers(list(families)), families.items(), strict=True):
         stem = f"f{number}_{re.sub(r'[^A-Za-z0-9]+', '_', family)[:40]}"
         (folder / f"data_{stem}").mkdir()
         scenarios = []
         for dim, places in by_dim.items():
             path = f"data_{stem}/IOHprofiler_f{number}_DIM{dim}.dat"
-            instances = _numbers([run.problems[place].name for place in places], r"-i(\d+)-d\d+$")
+            instances = _numbers([_number_in(run.problems[place].name, r"-i(\d+)-d\d+$") for place in places])
             with (folder / path).open("w", encoding="ascii") as file:
                 runs = [
                     {"instance": instance, **_write_episode(file, run, place, repeat)}
@@ -54,13 +57,25 @@ def write_iohanalyzer(run: Results, folder: Path) -> None:
         (folder / f"IOHprofiler_{stem}.json").write_text(json.dumps(header, allow_nan=False), encoding="ascii")
 
 
-def _numbers(names: Sequence[str], pattern: str) -> Sequence[int]:
-    """The numbers in the names, as in bbob-f07-i3-d5, if each has its own. Otherwise 1, 2, 3 and so on."""
-    if len(names) > LARGEST_NUMBER:
-        raise InputError(f"IOHanalyzer's format takes {LARGEST_NUMBER:,} functions or instances, not {len(names):,}")
-    found = [int(match[1]) for name in names if (match := re.search(pattern, name))]
-    own = len(set(found)) == len(names) and max(found, default=0) <= LARGEST_NUMBER
-    return found if own else range(1, len(names) + 1)
+def _function_numbers(families: Sequence[str]) -> list[int]:
+    """Beside ioh's functions no other may take a number of theirs, as IOHanalyzer lines runs up by number."""
+    known = [ioh_number(family) for family in families]
+    return _numbers(known if any(known) else [_number_in(family, r"-f(\d+)$") for family in families])
+
+
+def _number_in(name: str, pattern: str) -> int | None:
+    match = re.search(pattern, name)
+    return int(match[1]) if match and int(match[1]) <= LARGEST_NUMBER else None
+
+
+def _numbers(own: Sequence[int | None]) -> list[int]:
+    """Each keeps its own number, unless it has none or shares it. If none is kept they are 1, 2, 3 and so on."""
+    if len(own) > LARGEST_NUMBER:
+        raise InputError(f"IOHanalyzer's format takes {LARGEST_NUMBER:,} functions or instances, not {len(own):,}")
+    kept = {number for number, uses in Counter(own).items() if number is not None and uses == 1}
+    first = SPARE_NUMBERS if kept else 1
+    spare = (number for number in chain(range(first, LARGEST_NUMBER + 1), range(1, first)) if number not in kept)
+    return [number if number in kept else next(spare) for number in own]
 
 
 def _write_episode(file: TextIO, run: Results, place: int, repeat: int) -> dict[str, Any]:

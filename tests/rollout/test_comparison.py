@@ -247,6 +247,16 @@ def test_iohanalyzer_export_keeps_the_numbers_of_bbob(tmp_path):
         assert all(entry["instance"] > 100 for entry in header["scenarios"][0]["runs"])
 
 
+def test_iohanalyzer_export_keeps_iohs_numbers_in_a_mixed_run(tmp_path):
+    mine = optloom.Problem(np.sum, [(0, 1)], name="mine", family="mine-f7")
+    problems = [mine, *optloom.suite("bbob", dims=[2])[6:8], *optloom.suite("cec2022", dims=[10])[1:3]]
+    export(roll(guessing, problems, repeats=1), tmp_path, "ioh")
+    headers = [json.loads(path.read_text()) for path in tmp_path.glob("ioh/*.json")]
+    numbers = {header["function_name"]: header["function_id"] for header in headers}
+    assert numbers == {"mine-f7": 10001, "bbob-f07": 7, "bbob-f08": 8, "cec2022-f02": 1002, "cec2022-f03": 1003}
+    assert {header["scenarios"][0]["runs"][0]["instance"] for header in headers} == {1}
+
+
 def test_export_overwrites_nothing(runs, tmp_path):
     (tmp_path / "traces.csv").write_text("mine")
     with pytest.raises(InputError, match=r"traces\.csv exists"):
