@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from ..operators import MAX_CONTROLS, MAX_ISLANDS, OBSERVATIONS, PAUSE, Episode, Outcome, Pipeline, Sample
@@ -136,14 +137,26 @@ def _design(policy: Policy, budget: int, sample: Sample) -> Pipeline:
 
 
 class ControlVectorEnv(SyncVectorEnv):
-    """`num_envs` searches side by side. The other arguments are `ControlEnv`'s."""
+    """`num_envs` searches side by side, each truncated after `max_episode_steps`. The rest is `ControlEnv`'s."""
 
     def __init__(
-        self, num_envs: int = 1, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP, **arguments: Any
+        self,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        **arguments: Any,
     ) -> None:
         if num_envs < 1:
             raise InputError(f"num_envs must be at least 1, not {num_envs}")
-        super().__init__([partial(ControlEnv, **arguments)] * num_envs, autoreset_mode=autoreset_mode)
+        limit = None if max_episode_steps == -1 else max_episode_steps  # as `gymnasium.make` reads it
+        if limit is not None and limit < 1:
+            raise InputError(f"max_episode_steps must be at least 1, not {limit}")
+
+        def lane() -> gymnasium.Env[Singles, Singles]:
+            env = ControlEnv(**arguments)
+            return env if limit is None else TimeLimit(env, limit)
+
+        super().__init__([lane] * num_envs, autoreset_mode=autoreset_mode)
 
 
 def as_controller(policy: Agent | Callable[[Singles], Any]) -> Callable[[Floats], Any]:

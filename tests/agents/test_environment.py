@@ -87,6 +87,16 @@ def test_vector_lanes_are_single_environments_with_consecutive_seeds():
     assert found.completed == 6 and 0 <= found.min_return < found.max_return <= 1
 
 
+def test_vector_lanes_are_truncated_at_max_episode_steps():
+    task = {"problems": PROBLEMS, "pipeline": PIPELINE, "budget": BUDGET}
+    envs = gymnasium.make_vec(CONTROL_ENVIRONMENT, 2, max_episode_steps=2, **task)
+    envs.reset(seed=4)
+    truncated = [envs.step(np.zeros(envs.action_space.shape, np.float32))[3].tolist() for _ in range(5)]
+    assert truncated == [[step in (1, 4)] * 2 for step in range(5)]
+    with pytest.raises(InputError, match="max_episode_steps"):
+        gymnasium.make_vec(CONTROL_ENVIRONMENT, 2, max_episode_steps=0, **task)
+
+
 def test_an_outside_controller_rolls_out_on_ray_as_in_process():
     # A lambda travels by value, as a script's functions do; workers cannot import this module.
     controller = as_controller(lambda seen: np.tanh(seen[:, 6:7] * np.linspace(-1, 1, 32)))
