@@ -1,15 +1,17 @@
 """`kernel`: Numba compilation with a disk cache that cannot go stale or be corrupted.
 
-Numba's own cache misses edits outside a function's file, and two processes that save at once can leave the wrong
-code behind. Here a module's folder is named by a hash of every source that it imports, and is locked to compile.
+Numba's own cache misses edits outside a function's file, two processes that save at once can leave the wrong code
+behind, and it runs whatever a damaged file holds. Here a module's folder is named by a hash of every source that it
+imports, and is locked to compile. Each file holds one signature's code under a checksum.
 """
 
 import hashlib
 import os
+import pickle
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,7 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from llvmlite.binding import Linkage
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.types.misc import unliteral
@@ -27,6 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Costs may be NaN or infinite, so `nnan` and `ninf` stay out.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import ", re.MULTILINE)
 
 
@@ -55,6 +58,10 @@ def _lock(folder: Path) -> FileLock:
     return FileLock(folder / "lock")
 
 
+if hasattr(os, "register_at_fork"):  # A lock belongs to the process that made it.
+    os.register_at_fork(after_in_child=_lock.cache_clear)
+
+
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
     def __init__(self, function: Any) -> None:
         self._py_file = getattr(function, "cached_with", function.__code__.co_filename)
@@ -73,9 +80,41 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
         return "0"
 
 
+class _Files:
+    """One function's files. They have no index, so none depends on another, and a damaged one counts as absent."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def _path(self, key: Any) -> Path:
+        return self._folder / f"{self._name}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.kernel"
+
+    def load(self, key: Any) -> Any:
+        content = self._path(key).read_bytes()
+        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != self._checksum(body):
+            return None
+        stored_key, code = pickle.loads(body)
+        return code if stored_key == key else None
+
+    def save(self, key: Any, code: Any) -> None:
+        body = serialize.dumps((key, code))
+        self._path(key).write_bytes(self._checksum(body) + body)
+
+    def _checksum(self, body: bytes) -> bytes:
+        return hashlib.sha256(self._name.encode() + body).digest()
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_Locator,)
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base)
+
+    def _guard_against_spurious_io_errors(self) -> suppress:
+        return suppress(OSError)  # A missing file or a full disk costs only time.
 
     def _index_key(self, signature: Any, target: Any) -> Any:
         # The folder's name already covers the source and whatever a closure holds.
@@ -98,16 +137,11 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     @global_compiler_lock  # type: ignore[untyped-decorator]  # Episodes' clocks stop while it is held.
     def compile(self, signature: Any) -> Any:
         folder = Path(self._cache.cache_path)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            _lock(folder).acquire()
-        except OSError:  # Nowhere to write: compile in memory.
-            self._cache.disable()
+        with ExitStack() as stack:
+            with suppress(OSError):  # The lock only spares other processes the same work.
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(_lock(folder))
             return super().compile(signature)
-        try:
-            return super().compile(signature)
-        finally:
-            _lock(folder).release()
 
 
 class _Callee(CPUDispatcher):  # type: ignore[misc]
@@ -180,7 +214,8 @@ class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _FirstCompileNotice())
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def kernel_with(function: Function, **options: Any) -> Function:
+    """A `kernel` with these options of `numba.njit`."""
     # Numba lets a callee inherit `fastmath` and `_nrt` from its first caller unless they are set.
     shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
     dispatcher = _Kernel(function, {}, shared | options, _Compiler)
@@ -191,17 +226,17 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile on first call. Import other kernels from their own module, not from a package's `__init__`."""
-    return _compiled(function)
+    return kernel_with(function)
 
 
 def fast_kernel(function: Function) -> Function:
     """A `kernel` that may reorder arithmetic, which lets sums vectorise."""
-    return _compiled(function, fastmath=FAST_MATH)
+    return kernel_with(function, fastmath=FAST_MATH)
 
 
 def addressed_kernel(function: Function) -> Function:
     """A `fast_kernel` that is only ever called through its address, and so needs no entry for Python."""
-    return _compiled(function, fastmath=FAST_MATH, no_cpython_wrapper=True)
+    return kernel_with(function, fastmath=FAST_MATH, no_cpython_wrapper=True)
 
 
 def bare_kernel(function: Function) -> Function:
@@ -209,4 +244,4 @@ def bare_kernel(function: Function) -> Function:
 
     It may not make, store or return an array or a struct, nor call a kernel that returns one.
     """
-    return _compiled(function, fastmath=FAST_MATH, _nrt=False)
+    return kernel_with(function, fastmath=FAST_MATH, _nrt=False)

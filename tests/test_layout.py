@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).resolve().parents[1]
 MAY_IMPORT = {
     "problems": set(),
-    "features": set(),
+    "features": {"problems"},
     "operators": {"problems"},
     "agents": {"problems", "features", "operators"},
     "rollout": {"problems", "features", "operators", "agents"},

@@ -1,19 +1,18 @@
-import numba
-import pytest
-from optloom.features.compiling import kernel
+PROGRAM = """
+import numpy as np
+from optloom.features.moments import correlation
+print(round(correlation(np.arange(5.0), -np.arange(5.0)), 9))
+"""
 
 
-def double(x):
-    return 2 * x
+def test_the_features_kernels_are_kept_in_the_cache_and_survive_its_damage(processes, tmp_path):
+    def run():
+        process = processes.start("-c", PROGRAM, environment={"OPTLOOM_CACHE": str(tmp_path / "cache")})
+        status, output, errors = processes.finish(process)
+        assert (status, output) == (0, "-1.0\n"), errors
 
-
-@pytest.mark.parametrize("writable", [True, False])
-def test_kernels_are_kept_in_the_cache_folder_or_nowhere(tmp_path, monkeypatch, writable):
-    folder, before = tmp_path / "cache", numba.config.CACHE_DIR
-    if not writable:
-        folder.write_text("a file is in the way")
-    monkeypatch.setenv("OPTLOOM_CACHE", str(folder))
-    compiled = kernel(double)
-    assert compiled(2) == 4 and before == numba.config.CACHE_DIR
-    assert len(list(tmp_path.rglob("*.nbc"))) == writable
-    assert writable or compiled.stats.cache_path is None
+    run()
+    [file] = (tmp_path / "cache").rglob("*.kernel")
+    file.write_bytes(file.read_bytes()[:100])
+    run()
+    assert file.stat().st_size > 100

@@ -20,9 +20,9 @@ def start(tmp_path):
     (package / "inner.py").write_text(HEAD + "from .constants import FACTOR\n@kernel\ndef scale(x): return FACTOR * x")
     (package / "outer.py").write_text(HEAD + "from .inner import scale\n@kernel\ndef total(x): return scale(x) + 1")
 
-    def start(argument="10", cache="cache"):
+    def start(argument="10", cache="cache", first="pass"):
         return subprocess.Popen(
-            [sys.executable, "-B", "-c", f"from sample.outer import total; print(total({argument}))"],
+            [sys.executable, "-B", "-c", f"from sample.outer import total; {first}; print(total({argument}))"],
             cwd=tmp_path,
             env=os.environ | {"OPTLOOM_CACHE": str(tmp_path / cache)},
             stdout=subprocess.PIPE,
@@ -57,6 +57,36 @@ def test_processes_that_start_together_compile_each_signature_once(start):
 def test_an_unwritable_cache_still_runs(start, tmp_path):
     (tmp_path / "file").touch()  # nobody, not even root, can make a folder under a file
     assert finish(start(cache="file/cache")) == ("21", True)
+
+
+def test_damaged_files_are_compiled_again_and_mended(start, tmp_path):
+    calls, answers = "10), total(0.25), total(True), total(1j), total(np.int8(3)", "21 1.5 3 (1+2j) 7"
+    assert finish(start(calls, first="import numpy as np")) == (answers, True)
+    files = sorted((tmp_path / "cache").rglob("*.kernel"))
+    whole = [file.read_bytes() for file in files]
+    damaged = [
+        b"",
+        whole[1][:-200],
+        whole[2][:1024] + bytes(512) + whole[2][1536:],
+        whole[3][:2000] + bytes([whole[3][2000] ^ 4]) + whole[3][2001:],
+        whole[0],  # sound, but another signature's
+    ]
+    for file, content in zip(files, damaged, strict=True):
+        file.write_bytes(content)
+    assert finish(start(calls, first="import numpy as np")) == (answers, True)
+    assert all(file.read_bytes() != content for file, content in zip(files, damaged, strict=True))
+    assert finish(start(calls, first="import numpy as np")) == (answers, False)
+
+
+def test_a_disk_that_fills_while_saving_breaks_neither_this_call_nor_the_next(start, tmp_path):
+    assert finish(start(first="import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))")) == ("21", True)
+    assert [file.stat().st_size for file in (tmp_path / "cache").rglob("*.kernel")] == [500]
+    assert finish(start()) == ("21", True)
+
+
+def test_a_forked_child_compiles_too(start):
+    fork = "total(0.5); import os; os.fork() and os._exit(os.wait()[1] != 0)"
+    assert finish(start(first=fork)) == ("21", True)
 
 
 def test_a_kernel_is_pickled_by_name():
