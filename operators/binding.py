@@ -18,6 +18,7 @@ from numba.core.errors import NumbaError
 
 from ..problems.compiling import addressed_kernel, kernel
 from ..problems.errors import InputError
+from .checked import compile_checked
 from .guard import guard_compiled, guard_plain
 from .registry import Operator
 from .state import ISLAND, Island, Memory
@@ -37,11 +38,18 @@ class OperatorError(InputError):
 
 
 def fault(declared: Operator, cause: str, error: BaseException | None = None) -> OperatorError:
-    """Names the deepest line of the operator's own file that the error passed, or else its declaration."""
+    """Names the deepest line of the operator's own file that the error passed, or else its declaration.
+
+    If compiled code in another file raised it, that place is named too.
+    """
     code = inspect.unwrap(declared.function).__code__
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
     if isinstance(error, NumbaError) and (place := getattr(error, "loc", None)):
         places.append((place.filename, place.line))
+    if compiled_place := getattr(error, "optloom_place", None):
+        places.append(compiled_place)
+        if compiled_place[0] != code.co_filename:
+            cause += " (in {}, line {})".format(*compiled_place)
     # Numba shortens file names.
     lines = [line for file, line in places if Path(file).resolve() == Path(code.co_filename).resolve()]
     line = lines[-1] if lines else code.co_firstlineno
@@ -51,12 +59,12 @@ def fault(declared: Operator, cause: str, error: BaseException | None = None) ->
 @dataclass(frozen=True)
 class Binding:
     declared: Operator
-    """A plug-in's function is guarded here."""
+    """A plain plug-in's function is guarded here."""
     knob_record: np.dtype[np.void]
     knob_tuple: Any
     memory_layout: Any
-    dispatcher: Any
-    """Keeps the code at `entry` alive. Python cannot call it, except through `run_compiled`."""
+    dispatchers: tuple[Any, ...]
+    """They keep the code at `entry` alive. Python cannot call it, except through `run_compiled`."""
     entry: int
     """The compiled function's address; 0 for plain Python."""
 
@@ -84,20 +92,22 @@ def bind(declared: Operator) -> Binding:
     record = np.dtype(fields or [("unused", np.float64)])
     memory = layout(**{name: _FIELD_TYPES[kind] for name, kind in declared.memory.items()})
     signature = ANSWER(*(ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
-    dispatcher = None
-    if declared.builtin:
-        dispatcher = addressed_kernel(declared.function) if declared.compiled else None
-    else:
-        if declared.compiled:
-            dispatcher = guard_compiled(declared, _compile_plugin(declared, signature))
+    dispatchers: tuple[Any, ...] = ()
+    entry = 0
+    if declared.compiled:
+        own = addressed_kernel(declared.function) if declared.builtin else _compile_plugin(declared, signature)
+        dispatchers, entry = (own,), entry_address(own, signature)
+        if not declared.builtin:
+            guard, entry = guard_compiled(declared, entry)
+            dispatchers += (guard,)
+    elif not declared.builtin:
         declared = replace(declared, function=guard_plain(declared))
-    entry = entry_address(dispatcher, signature) if dispatcher else 0
-    return Binding(declared, record, namedtuple("Knobs", record.names or ()), memory, dispatcher, entry)
+    return Binding(declared, record, namedtuple("Knobs", record.names or ()), memory, dispatchers, entry)
 
 
 def _compile_plugin(declared: Operator, signature: Any) -> Any:
     try:
-        return numba.njit(signature, boundscheck=True, error_model="numpy")(declared.function)
+        return compile_checked(declared.function, signature)
     except Exception as error:  # Numba's refusals share no base class.
         lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\nThere are")[0].partition("\nFile ")[0].split("\n")
         reason = " ".join(line for line in lines if not line.startswith(("Failed in", "During:")))

@@ -90,7 +90,7 @@ def check_operator(operator: Operator | str) -> None:
     """Raise an `InputError` that names the operator, its line and the case, unless it keeps the contract.
 
     It must leave arrays of the right shapes and finite points, keep the search going, repeat exactly from a seed,
-    and leave the global random generators alone.
+    and leave alone the global random generators and what is the engine's.
     """
     declared = Step(operator).operator if isinstance(operator, str) else operator
     if not isinstance(declared, Operator):
@@ -162,4 +162,5 @@ def _caller(declared: Operator) -> Callable[..., Any]:
             memory.made, memory.own = True, [binding.new_memory()[0]] if declared.memory else []
         return binding.run_compiled(island, knobs, *memory.own)
 
+    vars(call)["trusted"] = True
     return call

@@ -14,6 +14,7 @@ from ..problems.space import Space
 from . import tables
 from .binding import fault
 from .calling import Caller
+from .checked import failed_place
 from .control import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
 from .engine import advance, new_engine
 from .grammar import MAX_ISLANDS
@@ -129,6 +130,5 @@ class Errands:
         lane = self._registers[tables.CURRENT]
         declared = self.program.current_operator(lane)
         if lane >= 0 and declared.compiled and not declared.builtin:
-            # Compiled code knows no lines; run as Python, the operator fails again with one.
-            self.program.run_python_operator(lane)
+            vars(error)["optloom_place"] = failed_place()
             raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error

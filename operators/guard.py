@@ -1,4 +1,4 @@
-"""What runs after each call of a plug-in, so that a fault shows where it was made. The engine checks the shapes."""
+"""What runs around each call of a plug-in, so that a fault shows where it was made. The engine checks the shapes."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,12 @@ import numba
 
 from ..problems.arrays import Floats
 from ..problems.compiling import kernel
+from .checked import ATTRIBUTES_READ, checked_helpers
+from .isolation import LARGE_FIELDS, PlainCopy, copy_island, take_over
 from .library.starts import MIN_POPULATION, settle
 from .registry import Operator
-from .state import GO_ON, Island, Knobs, Memory
+from .state import GO_ON, ISLAND, Island
+from .structs import COUNT, FLAG, call, entry_address
 
 _FIRST_RADIUS = 0.2
 
@@ -45,8 +48,6 @@ def _vet(island: Island, has_started: bool) -> None:
     if len(island.hint_covariance) and island.hint_covariance.shape != (island.dim, island.dim):
         raise ValueError("island.hint_covariance must be empty, or have a row and a column for each variable")
     # Assigning copies in Python but not when compiled; both must behave alike.
-    if island.trial.ctypes.data == island.x.ctypes.data:
-        island.trial = island.trial.copy()
     if island.trial_cost.ctypes.data == island.cost.ctypes.data:
         island.trial_cost = island.trial_cost.copy()
     # A start has only to give the members; the rest is what other operators rely on.
@@ -58,29 +59,50 @@ def _vet(island: Island, has_started: bool) -> None:
             island.radius = _FIRST_RADIUS
 
 
+def _reads_large_fields() -> bool:
+    """Whether any compiled plug-in or helper does. They share helpers, so they are not told apart."""
+    return not ATTRIBUTES_READ.isdisjoint(LARGE_FIELDS)
+
+
 def guard_plain(declared: Operator) -> Callable[..., Any]:
+    """A function that is marked `trusted` may change what is the engine's, as built-in operators do."""
     function, starts = declared.function, declared.role == "start"
+    trusted = getattr(function, "trusted", False)
 
     @wraps(function)
     def guarded(island: Island, *arguments: Any) -> Any:
-        answer = function(island, *arguments)
+        if trusted:
+            answer = function(island, *arguments)
+        else:
+            copy = copy_island(island, _reads_large_fields())
+            with checked_helpers:
+                answer = function(PlainCopy.of(copy), *arguments)
+            take_over(island, copy)
         _vet(island, starts and (answer is None or answer is GO_ON))
         return answer
 
     return guarded
 
 
-def guard_compiled(declared: Operator, dispatcher: Any) -> Any:
-    starts = declared.role == "start"
+@kernel
+def _run_guarded(entry: int, starts: bool, large_fields: bool, island: Island, knobs: int, memory: int) -> int:
+    copy = copy_island(island, large_fields)
+    answer: int = call(entry, (copy, knobs, memory)) if memory else call(entry, (copy, knobs))
+    take_over(island, copy)
+    _vet(island, starts and answer == GO_ON)
+    return answer
 
-    def guarded(island: Island, knobs: Knobs) -> Any:
-        answer = dispatcher(island, knobs)
-        _vet(island, starts and (answer is None or answer == GO_ON))
-        return answer
 
-    def guarded_with_memory(island: Island, knobs: Knobs, memory: Memory) -> Any:
-        answer = dispatcher(island, knobs, memory)
-        _vet(island, starts and (answer is None or answer == GO_ON))
-        return answer
+def guard_compiled(declared: Operator, entry: int) -> tuple[Any, int]:
+    """A dispatcher that guards the plug-in at `entry`, and its address. It takes knobs and memory by their address."""
+    guard = entry_address(_run_guarded, (COUNT, FLAG, FLAG, ISLAND, COUNT, COUNT))
+    starts, large_fields = declared.role == "start", _reads_large_fields()
 
-    return numba.njit(guarded_with_memory if declared.memory else guarded)
+    def guarded(island: Island, knobs: int) -> Any:
+        return call(guard, (entry, starts, large_fields, island, knobs, 0))
+
+    def guarded_with_memory(island: Island, knobs: int, memory: int) -> Any:
+        return call(guard, (entry, starts, large_fields, island, knobs, memory))
+
+    dispatcher = numba.njit(guarded_with_memory if declared.memory else guarded)
+    return dispatcher, entry_address(dispatcher, (ISLAND, COUNT, COUNT)[: 3 if declared.memory else 2])

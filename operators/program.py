@@ -138,6 +138,8 @@ class Program:
         try:
             answer = declared.function(*arguments[: 3 if declared.memory else 2])
         except Exception as error:
+            if isinstance(error, SystemError) and isinstance(error.__cause__, KeyboardInterrupt):
+                raise error.__cause__ from None  # Numba wraps one that arrives as it returns.
             raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error
         if answer is not None and not (isinstance(answer, int) and answer in (GO_ON, EVALUATE, CONVERGED)):
             kind = type(answer).__name__

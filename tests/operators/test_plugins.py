@@ -1,11 +1,13 @@
 import inspect
+import signal
 import textwrap
 from pathlib import Path
 
 import cloudpickle
+import numba
 import numpy as np
 import pytest
-from optloom import CONVERGED, EVALUATE, Knob, Pipeline, Problem, check_operator, operator
+from optloom import CONVERGED, EVALUATE, Knob, Pipeline, Problem, check_operator, minimize, operator
 from optloom.operators import all_operators, plugins, run_episode
 from optloom.operators.binding import bind
 from optloom.problems import InputError
@@ -125,6 +127,165 @@ def test_the_check_finds_what_a_first_try_does_not(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"operator 'mine' .*{cause}"):
         check_operator(declared)
     np.random.set_state(state)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_write_to_what_is_the_engine_s_is_an_error_and_leaves_the_result_true(tmp_path, compiled):
+    arrays = ["best_x", "best_values", "sample_x", "sample_cost", "history_x", "history_cost", "trace_costs"]
+    numbers = ["best_cost", "budget", "evaluations", "trace_count"]
+    writes = {f"shared.{name}": f"view = island.shared.{name}; view[:] = -0.5" for name in arrays}
+    writes |= {f"shared.{name}": f"island.shared.{name} = -1" for name in numbers}
+    writes |= {name: f"island.{name} -= 1" for name in ("best_x", "best_cost", "evaluations", "dim")}
+    # One operator for all, so that it compiles once.
+    cases = "\n    ".join(f"if knobs.case == {case}: {line}" for case, line in enumerate(writes.values()))
+    source = MOVER.format(line=cases, compiled=f"{compiled}, case=Knob(0, 99, 0, integer=True)")
+    (tmp_path / "mine.py").write_text("from optloom import Knob" + source)
+    [declared] = plugins.load_plugins([tmp_path / "mine.py"])
+
+    def bowl(x):
+        calls.append(x)
+        return 100 + ((x - 1) ** 2).sum()
+
+    for case, name in enumerate(writes):
+        calls = []
+        with pytest.raises(InputError, match=rf"^operator 'mine' .* island\.{name} is the engine's") as raised:
+            minimize(bowl, [(-5, 5)] * 4, budget=600, seed=0, pipeline=f"start > mine(case={case}) > clip > greedy")
+        result = raised.value.optloom_result
+        assert result.nfev == len(calls)
+        assert result.fun == bowl(result.x) == min(map(bowl, list(calls)))
+    with pytest.raises(InputError, match=r"^operator 'mine' .*best_x is the engine's"):
+        check_operator(declared)
+
+
+def test_a_compiled_operator_may_store_the_engine_s_arrays_in_its_island():
+    @operator("search", compiled=True)
+    def from_best(island, knobs):
+        if not island.resumed:
+            island.trial = island.shared.best_x.reshape((1, island.dim)) if island.generation % 2 else island.x
+            return EVALUATE
+        island.trial += 0.01
+        island.x = np.clip(island.trial, 0, 1)
+
+    found = search("start > from_best")
+    assert found.cost == BOWL.fun(found.x[None])[0]
+
+
+def test_trials_that_change_while_they_are_evaluated_are_recorded_as_they_were():
+    views = []
+
+    @operator("repair")
+    def keeps_a_view(island, knobs):
+        views[:] = [island.trial]
+
+    def meddling(x):
+        for view in views:
+            view[:] = 0
+        return BOWL.fun(x)
+
+    problem = Problem(meddling, [(-5, 5)] * 4, vectorized=True)
+    found = run_episode(problem, Pipeline.parse("start > difference > binomial > keeps_a_view > greedy"), 600, 0)
+    assert found.cost == BOWL.fun(found.x[None])[0] < 0.5
+
+
+HELPERS = """
+import numba
+
+@numba.njit("void(f8[:, :], i8)", nogil=True)
+def inner(x, row):
+    x[row, 0] = 0.5
+
+@numba.njit(parallel=True)
+def outer(x, row):
+    for _ in numba.prange(2):
+        inner(x, row)
+
+@numba.njit
+def endless(x):
+    while x[0, 0] < 9:
+        x[0, 0] = 0.5
+"""
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_bad_index_in_a_helper_names_its_line_and_leaves_the_helper_as_it_was(processes, tmp_path, compiled):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    line = "helpers.outer(island.trial, 10**11 * (island.rng.random() < 0.2))"
+    (tmp_path / "mine.py").write_text("import helpers" + MOVER.format(line=line, compiled=compiled))
+    script = """
+        import helpers, mine, numba, numpy as np, optloom, pytest
+        fault = r"^operator 'mine' .*IndexError.*helpers.py, line 6\\)"
+        with pytest.raises(ValueError, match=fault):
+            optloom.minimize(np.sum, [(0, 1)] * 3, seed=0, pipeline="start > mine > clip > greedy")
+        with pytest.raises(ValueError, match=fault):
+            optloom.check_operator(mine.mine)
+        assert not helpers.outer.signatures and not numba.config.BOUNDSCHECK
+        both = np.zeros((2, 1))
+        helpers.inner(both[:1], 1)
+        assert both[1, 0] == 0.5  # still unchecked
+    """
+    status, _, errors = processes.finish(processes.start("-c", textwrap.dedent(script)))
+    assert status == 0, errors
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_helpers_keep_their_meaning(compiled):
+    @numba.njit("i8(i8)")
+    def whole(number):
+        return number
+
+    @numba.njit
+    def halves(count):
+        for index in range(count):
+            yield 0.5**index
+
+    @numba.njit
+    def apply(function, number=2.75):
+        return function(number) + sum(list(halves(2)))
+
+    @operator("move", compiled=compiled)
+    def fixed(island, knobs):
+        island.trial = np.full(island.x.shape, apply(whole) / 10)
+
+    seen = []
+    problem = Problem(lambda x: seen.append(x[0]) or 0.0, [(0, 1)])
+    run_episode(problem, Pipeline.parse("start > fixed > clip > greedy"), 99, 0)
+    assert seen[-1] == 0.35
+
+
+def test_an_endless_plugin_ends_on_ctrl_c(processes, tmp_path):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    script = """
+        import signal, helpers, numpy as np, optloom, pytest
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        @optloom.operator("move", compiled=True)
+        def spins(island, knobs):
+            print("spinning")
+            while True:
+                pass
+
+        @optloom.operator("move")
+        def spins_in_a_helper(island, knobs):
+            helpers.endless(np.full((1, 1), 9.0))
+            print("spinning")
+            helpers.endless(island.x)
+
+        for name in ("spins", "spins_in_a_helper"):
+            text = f"start > {name} > clip > greedy"
+            with pytest.raises(KeyboardInterrupt) as raised:
+                optloom.minimize(np.sum, [(0, 1)] * 3, pipeline=text)
+            assert raised.value.optloom_result.fun == raised.value.optloom_result.x.sum()
+            with pytest.raises(KeyboardInterrupt):
+                optloom.run([optloom.Problem(np.sum, [(0, 1)] * 3)], pipeline=text, workers=0)
+            with pytest.raises(KeyboardInterrupt):
+                optloom.check_operator(name)
+    """
+    process = processes.start("-u", "-c", textwrap.dedent(script))
+    for _ in range(6):
+        assert process.stdout.readline() == "spinning\n", processes.finish(process)
+        process.send_signal(signal.SIGINT)
+    status, _, errors = processes.finish(process)
+    assert status == 0, errors
 
 
 def test_a_faulty_sample_is_named():
