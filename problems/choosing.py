@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .errors import InputError
 from .files import with_unique_names
-from .kinds import AnyProblem, Kind, kind_of
+from .kinds import ROUTES, AnyProblem, Kind, kind_of
 from .suites import data_suite, is_data_file, suite
 
 Name = str | os.PathLike[str]
@@ -37,7 +37,19 @@ class _Chain(Sequence[Any]):
         return self._parts[part][position - self._starts[part]]
 
 
-def choose_problems(given: Problems, count: int | None, dims: Sequence[int] | None, seed: int) -> Chosen:
+def choose_problems(
+    given: Problems, count: int | None, dims: Sequence[int] | None, seed: int, rounding: str | None = None
+) -> Chosen:
+    """`rounding` is `read_routing`'s, and is refused unless every problem comes from a routing file."""
+    chosen = _choose(given, count, dims, seed, rounding)
+    if rounding is not None and not (
+        chosen.kind == ROUTES and chosen.sources and all(map(is_data_file, chosen.sources))
+    ):
+        raise InputError("rounding is for routing files; other problems already have their costs")
+    return chosen
+
+
+def _choose(given: Problems, count: int | None, dims: Sequence[int] | None, seed: int, rounding: str | None) -> Chosen:
     if isinstance(dims, Sequence) and not dims:
         raise InputError("dims needs at least one dimension")
     if isinstance(given, str | os.PathLike) or (not isinstance(given, Iterable) and kind_of(given)):
@@ -50,18 +62,18 @@ def choose_problems(given: Problems, count: int | None, dims: Sequence[int] | No
     if not len(items):
         raise InputError("there are no problems to run")
     if not lazy and all(isinstance(item, str | os.PathLike) for item in items):
-        return _named([os.fspath(item) for item in items], count, dims, seed)
+        return _named([os.fspath(item) for item in items], count, dims, seed, rounding)
     if count is not None or dims is not None or seed:
         raise InputError("count, dims and suite_seed choose from a named suite or a file, not from Problem objects")
     kind = _one_kind([items])
     return Chosen(items if lazy else with_unique_names(items), kind, [])
 
 
-def _named(names: list[str], count: int | None, dims: Sequence[int] | None, seed: int) -> Chosen:
+def _named(names: list[str], count: int | None, dims: Sequence[int] | None, seed: int, rounding: str | None) -> Chosen:
     """A data file holds one problem, so `count` and `dims` choose among all such files together."""
     parts = [suite(name, count=count, dims=dims, seed=seed) for name in names if not is_data_file(name)]
     if files := [name for name in names if is_data_file(name)]:
-        parts.append(data_suite(files, count, dims))
+        parts.append(data_suite(files, count, dims, rounding))
     kind = _one_kind(parts)
     if all(isinstance(part, list) for part in parts):
         return Chosen(with_unique_names([problem for part in parts for problem in part]), kind, names)

@@ -155,11 +155,14 @@ def is_data_file(name: str) -> bool:
     return Path(name).name != name or "." in name or Path(name).is_file()
 
 
-def data_suite(names: Sequence[str], count: int | None, dims: int | Iterable[int] | None) -> list[Any]:
+def data_suite(
+    names: Sequence[str], count: int | None, dims: int | Iterable[int] | None, rounding: str | None = None
+) -> list[Any]:
     from .data_files import read_data_files
 
     count, chosen = _read_choice(count, dims)
-    return _select(names[0] if len(names) == 1 else "the set of files", read_data_files(names), chosen)[:count]
+    problems = read_data_files(names, rounding)
+    return _select(names[0] if len(names) == 1 else "the set of files", problems, chosen)[:count]
 
 
 def resolve_budget(problem: AnyProblem, budget: int | str | None) -> int:

@@ -1,13 +1,26 @@
 """How instance files turn coordinates into distances. Formulas: Reinelt, "TSPLIB 95", section 2."""
 
 from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from .problem import Routing
+
+NEAREST, TENTHS, UNROUNDED = "nearest", "tenths", "none"
 
 _PI = 3.141592  # TSPLIB's optima rest on this value.
 _EARTH_RADIUS = 6378.388
+
+
+class Instance(NamedTuple):
+    """A file's content. Sets that all say EUC_2D are published with different roundings, so that is still open."""
+
+    problem: Callable[[str | None], Routing]  # under a rounding
+    rounding: str | None  # the format's own; None if distances are not Euclidean, and there is no choice
+    stated_cost: Decimal | None = None  # in the file itself, with its digits as written
 
 
 def _apart(points: Floats, metric: str) -> Floats:
@@ -39,14 +52,18 @@ def on_a_map(points: Floats) -> Floats:
     return np.column_stack([longitude * np.cos(np.radians(latitude.mean())), latitude])
 
 
-def truncated(points: Floats) -> Floats:
+def _truncated(points: Floats) -> Floats:
     """To one decimal, as is usual with time windows."""
     return np.floor(np.sqrt(100 * _apart(points, "sqeuclidean"))) / 10
 
 
-EDGE_WEIGHTS: dict[str, Callable[[Floats], Floats]] = {
-    "EUC_2D": _rounded("euclidean"),
-    "EUC_3D": _rounded("euclidean"),
+ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
+    NEAREST: _rounded("euclidean"),
+    TENTHS: _truncated,
+    UNROUNDED: lambda points: _apart(points, "euclidean"),
+}
+EUCLIDEAN_WEIGHTS = {"EUC_2D": NEAREST, "EUC_3D": NEAREST, "EXACT_2D": UNROUNDED, "EXACT_3D": UNROUNDED}
+OTHER_WEIGHTS: dict[str, Callable[[Floats], Floats]] = {
     "MAN_2D": _rounded("cityblock"),
     "MAN_3D": _rounded("cityblock"),
     "MAX_2D": _rounded("chebyshev"),

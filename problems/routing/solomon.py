@@ -5,7 +5,7 @@ from itertools import dropwhile, islice
 
 import numpy as np
 
-from .conventions import truncated
+from .conventions import ROUNDINGS, TENTHS, Instance
 from .lines import MAX_NUMBER, NUMBER, Line, blaming
 from .problem import MAX_TASKS, Routing, time_windows
 
@@ -20,7 +20,7 @@ def is_solomon(head: Sequence[Line]) -> bool:
     return any(_heading(line) in ("VEHICLE", "CUSTOMER", "CUST") for line in head)
 
 
-def read_solomon(name: str, every_line: Iterable[Line]) -> Routing:
+def read_solomon(name: str, every_line: Iterable[Line]) -> Instance:
     lines = list(islice(every_line, 2 * MAX_TASKS))
     rest = list(dropwhile(lambda line: _heading(line) != "VEHICLE", lines))
     table = list(dropwhile(lambda line: not _heading(line).startswith("CUST"), rest))
@@ -40,8 +40,13 @@ def read_solomon(name: str, every_line: Iterable[Line]) -> Routing:
         raise rows[MAX_TASKS + 1].error(f"there are more customers than the limit of {MAX_TASKS:,}")
     values = np.array([_customer(row, place) for place, row in enumerate(rows)])
     points, data = values[:, :2], dict(zip(("demand", "ready", "due", "service"), values[:, 2:].T, strict=True))
-    with blaming({"task": rows, "place": rows}, given[0][0]):
-        return time_windows(name, points, distances=truncated(points), capacity=capacity, vehicles=vehicles, **data)
+
+    def problem(rounding: str | None) -> Routing:
+        distances = ROUNDINGS[rounding or TENTHS](points)
+        with blaming({"task": rows, "place": rows}, given[0][0]):
+            return time_windows(name, points, distances=distances, capacity=capacity, vehicles=vehicles, **data)
+
+    return Instance(problem, TENTHS)
 
 
 def _customer(row: Line, place: int) -> list[float]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import dropwhile, takewhile
 from os import PathLike
 from pathlib import Path
@@ -51,10 +52,11 @@ def read_tour(path: Path) -> dict[str, Any]:
     return {"routes": [[line.whole(word, "a node", 1, MAX_TASKS) for line, word in tour]]}
 
 
-def read_optimum(path: Path, name: str) -> float | None:
-    """From lines such as `berlin52 : 7542`."""
+def read_optimum(path: Path, name: str) -> Decimal | None:
+    """From lines such as `berlin52 : 7542`, with its digits as written."""
     for line in read_lines(path):
         listed, *rest = line.text.replace(":", " ").split() or [""]
         if listed.lower() == name.lower():
-            return line.value(rest[0] if rest else "", "the optimum", 0)
+            line.value(rest[0] if rest else "", "the optimum", 0)
+            return Decimal(rest[0])
     return None

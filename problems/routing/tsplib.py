@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
-from .conventions import EDGE_WEIGHTS, on_a_map, truncated
+from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, on_a_map
 from .lines import MAX_NUMBER, Line, blaming
 from .problem import MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 
@@ -101,12 +103,26 @@ class _Entries(dict[str, _Entry]):
         raise self.end.error(f"the file ends without {keyword}")
 
 
-def read_tsplib(name: str, lines: Iterable[Line]) -> Routing:
+def read_tsplib(name: str, lines: Iterable[Line]) -> Instance:
     entries = _Entries(lines)
     make = _maker(entries)
+    weights = entries["EDGE_WEIGHT_TYPE"].choice([*EUCLIDEAN_WEIGHTS, *OTHER_WEIGHTS, "EXPLICIT"])
+    rounding = TENTHS if make is time_windows and weights == "EUC_2D" else EUCLIDEAN_WEIGHTS.get(weights)
+    return Instance(partial(_problem, name, entries, make, weights), rounding, _stated_cost(entries))
+
+
+def _stated_cost(entries: _Entries) -> Decimal | None:
+    """The unrounded sets have theirs as the whole comment. A whole number there could as well be a year."""
+    for keyword, form in (("BEST_KNOWN", r"\d{1,12}(\.\d+)?"), ("COMMENT", r"\d{1,12}\.\d+")):
+        if keyword in entries and re.fullmatch(form, text := entries[keyword].text.strip('"() ')):
+            return Decimal(text)
+    return None
+
+
+def _problem(name: str, entries: _Entries, make: Callable[..., Routing], weights: str, rounding: str | None) -> Routing:
     depots = int(make is not tsp)
     size = entries["DIMENSION"].line.whole(entries["DIMENSION"].text, "DIMENSION", 1 + depots, MAX_TASKS + depots)
-    distances, points = _geometry(entries, size, make is time_windows)
+    distances, points = _geometry(entries, size, weights, rounding)
     if make is tsp:
         return tsp(name, points, distances=distances)
 
@@ -148,16 +164,15 @@ def _maker(entries: _Entries) -> Callable[..., Routing]:
     return make
 
 
-def _geometry(entries: _Entries, size: int, timed: bool) -> tuple[Floats, Floats | None]:
+def _geometry(entries: _Entries, size: int, weights: str, rounding: str | None) -> tuple[Floats, Floats | None]:
     """Distances, and places on a plane if the file has any."""
-    weights = entries["EDGE_WEIGHT_TYPE"].choice([*EDGE_WEIGHTS, "EXPLICIT"])
     if weights == "EXPLICIT":
         shown = entries.get("NODE_COORD_SECTION") or entries.get("DISPLAY_DATA_SECTION")
         return _matrix(entries, size), _table(shown, size, "x", "y") if shown else None
     if "EDGE_WEIGHT_SECTION" in entries:
         raise entries["EDGE_WEIGHT_SECTION"].line.error(f"given weights need EDGE_WEIGHT_TYPE EXPLICIT, not {weights}")
     points = _table(entries["NODE_COORD_SECTION"], size, *("xyz" if weights.endswith("3D") else "xy"))
-    measure = truncated if timed and weights == "EUC_2D" else EDGE_WEIGHTS[weights]
+    measure = ROUNDINGS[rounding] if rounding else OTHER_WEIGHTS[weights]
     return measure(points), on_a_map(points) if weights == "GEO" else points if points.shape[1] == 2 else None
 
 

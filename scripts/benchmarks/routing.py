@@ -1,5 +1,6 @@
 """Gaps to the best known costs of routing files, beside nearest-neighbour starts and PyVRP in equal time."""
 
+import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -12,7 +13,6 @@ import tyro
 from pyvrp.stop import MaxRuntime
 from tables import checked_run, print_table
 
-SCALE = 10  # PyVRP takes whole numbers, and Solomon's distances have one decimal.
 PILOT = 512
 ABLATIONS = {
     "independent": {"pipeline": "learned-independent"},
@@ -31,16 +31,26 @@ class Options:
 
 
 def set_of(problem: optloom.Routing) -> str:
-    return (
-        f"CVRPLIB {problem.name[0]}" if problem.family == "cvrp" else {"tsp": "TSPLIB"}.get(problem.family, "Solomon")
-    )
+    if problem.family == "cvrp":
+        return f"CVRPLIB {re.match('[A-Za-z]*', problem.name)[0]}"
+    return "TSPLIB" if problem.family == "tsp" else "Solomon"
+
+
+def is_rounded(problem: optloom.Routing) -> bool:
+    return np.allclose(problem.distances, problem.distances.round(1), rtol=0, atol=1e-9)
+
+
+def scale_of(problem: optloom.Routing) -> int:
+    """PyVRP takes whole numbers."""
+    return 10 if is_rounded(problem) else 10_000
 
 
 def peer_data(problem: optloom.Routing) -> pyvrp.ProblemData:
     """A TSP's first city is PyVRP's depot."""
-    first = int(problem.family == "tsp")
-    matrix = np.rint(problem.distances[first:, first:] * SCALE).astype(int)
-    data = {name: np.rint(values * SCALE).astype(int).tolist() for name, values in problem.data.items()}
+    first, scale = int(problem.family == "tsp"), scale_of(problem)
+    matrix = np.rint(problem.distances[first:, first:] * scale).astype(int)
+    scaled = problem.data.keys() - {"vehicles"}
+    data = {name: np.rint(problem.data[name] * scale).astype(int).tolist() for name in scaled}
     clients = []
     for place in range(1, len(matrix)):
         terms = {"delivery": [data["demand"][place]]} if "demand" in data else {}
@@ -65,7 +75,7 @@ def checked_by_peer(problem: optloom.Routing, routes: list[list[int]]) -> float:
     solution = pyvrp.Solution(peer_data(problem), [[task - 1 for task in route] for route in routes])
     if not (solution.is_feasible() and solution.is_complete()):
         raise SystemExit(f"PyVRP finds a solution of {problem.name} infeasible")
-    return solution.distance() / SCALE
+    return solution.distance() / scale_of(problem)
 
 
 def ours(problem: optloom.Routing, seed: int, **options: object) -> tuple[float, float]:
@@ -73,8 +83,9 @@ def ours(problem: optloom.Routing, seed: int, **options: object) -> tuple[float,
     began = time.process_time()
     results = checked_run([replace(problem, optimum=None)], seed=seed, workers=0, **options)
     seconds, cost = time.process_time() - began, float(results.best_cost[0, 0])
+    rounding_error = 0 if is_rounded(problem) else problem.dim / scale_of(problem)
     if np.isfinite(cost) and not np.isclose(
-        cost, checked_by_peer(problem, results.solution(0, 0)["routes"]), rtol=1e-9
+        cost, checked_by_peer(problem, results.solution(0, 0)["routes"]), rtol=1e-9, atol=rounding_error
     ):
         raise SystemExit(f"PyVRP finds another cost for a solution of {problem.name}")
     return cost, seconds
@@ -84,7 +95,7 @@ def rival(problem: optloom.Routing, method: str, seed: int, seconds: float) -> t
     if method == "pyvrp":
         began = time.process_time()
         found = pyvrp.solve(peer_data(problem), MaxRuntime(seconds), seed=seed, collect_stats=False)
-        return found.cost() / SCALE, time.process_time() - began
+        return found.cost() / scale_of(problem), time.process_time() - began
     if method != "nearest":
         return ours(problem, seed, **ABLATIONS[method])
     overhead, pilot = (ours(problem, seed, pipeline="nearest", budget=budget)[1] for budget in (1, PILOT))

@@ -1,11 +1,14 @@
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import optloom
 import pytest
 from optloom.problems import InputError
+from optloom.problems.choosing import choose_problems
 from optloom.problems.routing import lines
+from optloom.problems.routing.checking import check
 from optloom.problems.routing.files import read_routing, read_solution, solution_text
 
 TOUR = """NAME : square
@@ -82,6 +85,7 @@ def att(a, b):
     [
         ("EUC_2D", lambda a, b: nint(math.dist(a, b))),
         ("EUC_3D", lambda a, b: nint(math.dist(a, b))),
+        ("EXACT_2D", lambda a, b: math.sqrt(sum((a - b) ** 2))),
         ("CEIL_2D", lambda a, b: math.ceil(math.dist(a, b))),
         ("FLOOR_2D", lambda a, b: int(math.dist(a, b))),
         ("MAN_2D", lambda a, b: nint(sum(abs(a - b)))),
@@ -223,3 +227,82 @@ def test_tsplibs_tours_and_optima(write):
     assert read_routing(path).optimum == 15
     write("TYPE : TOUR\nTOUR_SECTION\n1\n2 3\n4\n-1\nEOF\n", "square.opt.tour")
     assert read_routing(path).optimum == 14
+
+
+EXACT = 20 + 2 * math.sqrt(2)  # the cost of SOLUTION
+COSTS = {"nearest": 22, "tenths": 22.8, "none": EXACT}
+
+
+def cost_of_solution(problem):
+    return check(problem, {"routes": [[1, 2], [3]]})
+
+
+@pytest.mark.parametrize(
+    ("text", "beside", "rounding", "optimum"),
+    [
+        (FLEET, {"mine.sol": SOLUTION}, "nearest", 22),
+        (FLEET, {"mine.sol": SOLUTION.replace("22", "22.83")}, "none", EXACT),
+        (FLEET, {"mine.sol": SOLUTION.replace("22", "22.8")}, "tenths", 22.8),
+        (FLEET, {"mine.sol": SOLUTION.replace("Cost 22", ""), "optima.txt": "mine : 22.9"}, "none", EXACT),
+        (FLEET, {"optima.txt": "mine : 22.83"}, "none", 22.83),
+        (FLEET, {"optima.txt": "mine : 22.0"}, "nearest", 22),
+        (FLEET.replace("(No of trucks: 2)", "22.83"), {"optima.txt": "other : 5"}, "none", 22.83),
+        (FLEET.replace("(No of trucks: 2)", "two\nBEST_KNOWN : 22"), {}, "nearest", 22),
+        (FLEET.replace("EUC_2D", "EXACT_2D"), {"optima.txt": "mine : 23"}, "none", 23),
+        (SOLOMON, {"optima.txt": "mine : 22.8"}, "tenths", 22.8),
+        (SOLOMON, {"optima.txt": "mine : 22.80"}, "none", 22.8),
+        (SOLOMON, {"mine.sol": SOLUTION.replace("22", "22.828")}, "none", EXACT),
+        (SOLOMON, {"mine.sol": SOLUTION}, "nearest", 22),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_the_best_known_cost_shows_the_rounding_and_holds_under_no_other(
+    write, caplog, text, beside, rounding, optimum
+):
+    path = write(text)
+    for name, content in beside.items():
+        write(content, name)
+    problem = read_routing(path)
+    assert (cost_of_solution(problem), problem.optimum) == pytest.approx((COSTS[rounding], optimum)) and not caplog.text
+    for chosen, cost in COSTS.items():
+        other = read_routing(path, rounding=chosen)
+        assert cost_of_solution(other) == pytest.approx(cost)
+        assert other.optimum == (problem.optimum if chosen == rounding else None)
+    assert caplog.text.count("mine gets no gap") == 2
+
+
+@pytest.mark.parametrize("comment", ["1.5", "1979.5", "22", "version 22.5"])
+def test_a_comment_that_is_no_cost_changes_nothing(write, comment):
+    problem = read_routing(write(FLEET.replace("(No of trucks: 2)", comment)))
+    assert (cost_of_solution(problem), problem.optimum) == (22, None)
+
+
+def test_whole_distances_get_no_gap_to_a_fractional_cost(write, caplog):
+    write("mine : 22.83", "optima.txt")
+    assert read_routing(write(FLEET.replace("EUC_2D", "CEIL_2D"))).optimum is None and "no sum" in caplog.text
+
+
+def test_a_rounding_that_cannot_apply_is_refused(write):
+    path = write(FLEET)
+    with pytest.raises(InputError, match="one of nearest, tenths, none"):
+        read_routing(path, rounding="exact")
+    with pytest.raises(InputError, match="for Euclidean distances"):
+        read_routing(write(MATRIX + "0 1 7 0", "matrix"), rounding="none")
+    assert cost_of_solution(choose_problems(path, None, None, 0, "tenths").problems[0]) == pytest.approx(22.8)
+    for problems in ("bbob", [path, "cvrp"], [read_routing(path)]):
+        with pytest.raises(InputError, match="for routing files"):
+            choose_problems(problems, None, None, 0, "none")
+
+
+def test_an_unrounded_run_writes_its_cost_and_is_not_mixed_with_a_rounded_one(write, tmp_path):
+    path = write(FLEET.replace("(No of trucks: 2)", "22.83"))
+    options = {"pipeline": "nearest", "budget": 4, "workers": 0}
+    results = optloom.run(path, out=tmp_path / "run", **options)
+    assert results.gap[0, 0] == pytest.approx(100 * (EXACT / 22.83 - 1))
+    assert read_solution(tmp_path / "run/solutions/mine.r0.sol")["cost"] == pytest.approx(EXACT, rel=1e-12)
+    exact, rounded = (replace(read_routing(path, rounding=own), optimum=None) for own in ("none", "nearest"))
+    runs = [optloom.run(exact, out=tmp_path / "exact", **options), optloom.run(rounded, **options)]
+    with pytest.raises(InputError, match="mine"):
+        optloom.run(rounded, out=tmp_path / "exact", **options)
+    with pytest.raises(InputError, match="problems differ"):
+        optloom.compare(*runs)
