@@ -42,9 +42,8 @@ def choose_problems(
 ) -> Chosen:
     """`rounding` is `read_routing`'s, and is refused unless every problem comes from a routing file."""
     chosen = _choose(given, count, dims, seed, rounding)
-    if rounding is not None and not (
-        chosen.kind == ROUTES and chosen.sources and all(map(is_data_file, chosen.sources))
-    ):
+    from_files = chosen.sources and all(map(is_data_file, chosen.sources))
+    if rounding is not None and not (from_files and chosen.kind == ROUTES):
         raise InputError("rounding is for routing files; other problems already have their costs")
     return chosen
 

@@ -95,9 +95,12 @@ def _costed(instance: Instance, solution: dict[str, Any], published: str | None,
                 if found[-1].cost == stated:
                     break
         closest = min(found, key=lambda best: abs(best.cost - stated), default=None)
-        last_digit = 10.0 ** -_decimals(Decimal(repr(stated))) if stated % 1 else 0.01
+        digits = Decimal(repr(stated))
+        last_digit = 10.0 ** -_decimals(digits) if stated % 1 else 0.01
         if closest and math.isclose(closest.cost, stated, abs_tol=last_digit):
             return closest
+        if _is_too_fine(digits, published):
+            published = UNROUNDED
     cost = _cost(instance, solution, published)
     if stated is not None:
         _log.warning("optloom: %s states a cost of %.13g, but its routes cost %.13g", source, stated, cost)

@@ -44,6 +44,7 @@ def read_routing(path: str | PathLike[str], *, rounding: str | None = None) -> R
     if rounding and not instance.rounding:
         raise InputError(f"rounding is for Euclidean distances, and {file} has another EDGE_WEIGHT_TYPE")
     instance = instance._replace(problem=lru_cache(1)(instance.problem))
+    instance.problem(rounding or instance.rounding)  # The instance's own faults come before those of its solutions.
     other = None
     for best in best_known_costs(file, instance):
         if rounding in (None, best.rounding):

@@ -277,6 +277,11 @@ def test_a_comment_that_is_no_cost_changes_nothing(write, comment):
     assert (cost_of_solution(problem), problem.optimum) == (22, None)
 
 
+def test_a_misstated_cost_still_shows_that_it_is_unrounded(write, caplog):
+    write(SOLUTION.replace("22", "22.51"), "mine.sol")
+    assert read_routing(write(FLEET)).optimum == pytest.approx(EXACT) and "states a cost of 22.51" in caplog.text
+
+
 def test_whole_distances_get_no_gap_to_a_fractional_cost(write, caplog):
     write("mine : 22.83", "optima.txt")
     assert read_routing(write(FLEET.replace("EUC_2D", "CEIL_2D"))).optimum is None and "no sum" in caplog.text
@@ -305,4 +310,4 @@ def test_an_unrounded_run_writes_its_cost_and_is_not_mixed_with_a_rounded_one(wr
     with pytest.raises(InputError, match="mine"):
         optloom.run(rounded, out=tmp_path / "exact", **options)
     with pytest.raises(InputError, match="problems differ"):
-        optloom.compare(*runs)
+        optloom.compare(runs)
