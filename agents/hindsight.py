@@ -9,6 +9,7 @@ from ..operators.control import Weights
 from ..operators.episode import Episode
 from ..operators.grammar import MAX_ISLANDS
 from ..operators.pipeline import Pipeline
+from ..operators.scoring import NoiseCheck
 from ..problems.arrays import Floats
 from ..problems.problem import Problem
 
@@ -33,7 +34,13 @@ def look_back(
 ) -> Hindsight:
     """Targets that are reached within `floor` evaluations earn no credit."""
     episode = Episode(
-        problem.space, budget, seed, pipeline, controller=controller, target=targets.min(), noisy=problem.noisy
+        problem.space,
+        budget,
+        seed,
+        pipeline,
+        controller=controller,
+        target=NoiseCheck(targets.min(), noisy=False),
+        noisy=problem.noisy,
     )
     ends, askers, times, surveys = [], [], [], []
     mark = 0.0

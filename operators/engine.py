@@ -248,9 +248,10 @@ def _deliver(engine: Engine, values: Floats, free: Flags) -> None:
         costs, own = np.full(len(trial), np.inf), values[taken : taken + count]
         best_before, spent_before = shared.best_cost, shared.evaluations
         record(shared, trial, own, costs, free[taken : taken + count])
-        if count < len(trial):
-            padded = np.full((len(trial), values.shape[1]), np.nan)
-            copy_values(own.reshape(own.size), padded.reshape(padded.size))
+        if count < len(trial) or values.shape[1] != 1 + shared.constraints:
+            padded = np.full((len(trial), 1 + shared.constraints), np.nan)
+            if values.shape[1] == padded.shape[1]:
+                copy_values(own.reshape(own.size), padded.reshape(padded.size))
             own = padded
         island.trial_cost, island.trial_values, lane.waiting = costs, own, 0
         _note_best(island, trial, costs, shared.evaluations - spent_before)

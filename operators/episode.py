@@ -1,13 +1,14 @@
 """One search on one problem: its first sample, what is asked and told, and its outcome."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..problems.arrays import Flags, Floats
 from ..problems.compiled import CompiledObjective
-from ..problems.measures import SOLVED_ERROR, Trace
+from ..problems.measures import Trace
 from ..problems.problem import Problem
 from ..problems.space import Space
 from . import tables
@@ -20,6 +21,7 @@ from .outcome import Outcome
 from .pipeline import DEFAULT_SAMPLE, Pipeline
 from .program import Program
 from .sample import Sample, sample_points
+from .scoring import NoiseCheck, solved_cost
 from .state import INFEASIBLE
 
 _NO_VALUES = np.empty((0, 1))
@@ -32,6 +34,7 @@ class Episode:
     `pipeline` may be a function that designs one from the first sample. That sample is asked for first, with the
     rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge, and `spent`
     ones are charged. With a compiled `objective`, the engine evaluates everything after the sample by itself.
+    A `target`, which may come as the check that guards it, ends the episode once it is shown to be met.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class Episode:
         known: Sample | None = None,
         spent: Sample | None = None,
         controller: Controller = None,
-        target: float | None = None,
+        target: float | NoiseCheck | None = None,
         batch: int = 1,
         noisy: bool | None = None,
         objective: CompiledObjective | None = None,
@@ -54,28 +57,33 @@ class Episode:
         self.space, self.budget, self.done = space, budget, False
         self.pipeline = pipeline if isinstance(pipeline, Pipeline) else None
         self._design, self._seed, self._controller, self._objective = pipeline, seed, controller, objective
-        self._target = -np.inf if target is None else float(target)
-        self._shared = open_ledger(budget, batch, np.array(space.unit_steps, float), bool(noisy), noisy is not None)
+        self._x0, self._batch = x0, batch
+        self.check = (
+            target if isinstance(target, NoiseCheck) else NoiseCheck(-np.inf if target is None else target, noisy)
+        )
+        self._target, self._search_budget = self.check.target, max(budget - self.check.reserve, 1)
+        steps = np.array(space.unit_steps, float)
+        self._shared = open_ledger(self._search_budget, batch, steps, bool(noisy), noisy is not None)
         self._registers = np.array([tables.BREATHING, -1, -1, 0, 0])
         self._memo = Memo(space.combinations) if np.all(space.integer) and not noisy else None
         self._errands: Errands | None = None
         self._seen: list[Sample] = []
         self._sample_costs = np.empty(0)
-        self._best_seen = space.lower
+        self._sample: Sample | None = None
+        self._best_seen, self._best_seen_cost = space.lower, np.inf
         self._recall = self._memo or (Memo(None) if known or spent else None)
         for earlier, free in ((known, True), (spent, False)):
             if earlier and self._recall:
                 self._recall.learn(self._in_box(earlier), earlier.values)
                 self._take(earlier, np.full(len(earlier.x), free))
-        if sample is not None:
+                if free and self._best_seen_cost <= self._target and not noisy:
+                    self.check.noisy = False  # The caller vouches for these.
+        if sample is None:
+            self._go_on()
+        else:
             if self._memo:
                 self._memo.learn(self._in_box(sample), sample.values)
-            self._start(sample, _ALL_PAID)
-        elif not self.done:
-            self._first, self._first_in_box = self._first_points(x0, batch)
-            self._points = self._recall.filter(self._first_in_box) if self._recall else self._first_in_box
-            if not len(self._points):
-                self.tell(_NO_VALUES)
+            self._take_sample(sample, _ALL_PAID)
 
     @property
     def evaluations(self) -> int:
@@ -88,17 +96,20 @@ class Episode:
 
     def ask(self) -> Floats:
         """The points whose values come next, in the box."""
+        if self.check.point is not None:
+            return self.check.point[None]
         return self._errands.points if self._errands and not self._memo else self._points
 
     def tell(self, values: Floats) -> None:
         """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
-        last = len(values) < len(self.ask())
+        if len(values) < len(self.ask()):
+            self.budget = self._search_budget = self._shared.budget = self.evaluations + len(values)
+        if self.check.point is not None:
+            return self._take_repeat(values)
         if self._errands is None:
-            self.done = last
             values, free = self._recall.complete(values) if self._recall else (values, _ALL_PAID)
-            return self._start(Sample(self._first[: len(values)], values, self._first_in_box[: len(values)]), free)
-        if last:
-            self._shared.budget = self.evaluations + len(values)
+            first = Sample(self._first[: len(values)], values, self._first_in_box[: len(values)])
+            return self._take_sample(first, free)
         self._resume(*(self._memo.complete(values) if self._memo else (values, _ALL_PAID)))
 
     def advance(self, problem: Problem) -> Floats | None:
@@ -115,7 +126,7 @@ class Episode:
         An exception's `optloom_values`, if it has any, are for the first of the points that `ask` gives then.
         """
         values = problem.evaluate(self.ask())
-        if self._errands is None or self._memo:
+        if self._errands is None or self._memo or self.check.point is not None:
             return self.tell(values)
         self._resume(values, _ALL_PAID, problem, evaluations - len(values))
 
@@ -152,7 +163,7 @@ class Episode:
         evaluations, best_x, values, counts, costs = statement(self._shared)
         feasible = self._sample_costs[self._sample_costs < INFEASIBLE]
         # The ledger keeps the first of equals, so a tie with the sample means that the best point is from there.
-        improved = len(self._sample_costs) and Sample(best_x, values[None]).costs[0] < self._sample_costs[0]
+        improved = Sample(best_x, values[None]).costs[0] < self._best_seen_cost
         return Outcome(
             x=self.space.to_box(best_x) if improved else self._best_seen.copy(),
             cost=float(values[0]),
@@ -164,6 +175,7 @@ class Episode:
             sample_median=float(feasible[len(feasible) // 2]) if len(feasible) else np.inf,
             pipeline=self.pipeline,
             island_evaluations=tuple(self._errands.program.lanes["evaluations_seen"].tolist()) if self._errands else (),
+            noisy=bool(self.check.noisy),
         )
 
     @property
@@ -171,11 +183,11 @@ class Episode:
         assert self._errands
         return self._errands
 
-    def _first_points(self, x0: Floats | None, batch: int) -> tuple[Floats, Floats]:
+    def _first_points(self) -> tuple[Floats, Floats]:
         """In the cube and in the box."""
         step = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE
-        left = self.budget - self.evaluations
-        x = sample_points(self.space, left, self._seed, step, batch)
+        x0, left = self._x0, self.budget - self.evaluations
+        x = sample_points(self.space, left, self._seed, step, self._batch)
         points = self.space.to_box(x)
         if x0 is None:
             return x, points
@@ -188,35 +200,82 @@ class Episode:
     def _in_box(self, sample: Sample) -> Floats:
         return self.space.to_box(sample.x) if sample.points is None else sample.points
 
-    def _take(self, sample: Sample, free: Flags) -> None:
-        """Enter points that no island proposed."""
+    def _enter(self, sample: Sample, free: Flags) -> Floats:
+        """Charge points that no island proposed, and return their ordering keys."""
         x, values = np.array(sample.x, float, order="C"), np.array(sample.values, float, order="C")
-        if not len(x):
-            return
-        keys = np.empty(len(x))
+        keys, before = np.empty(len(x)), self._shared.best_cost
         record(self._shared, x, values, keys, free)
         best = keys.argmin()
-        if not self._seen or keys[best] < self._sample_costs[0]:
-            self._best_seen = self.space.to_box(x[best]) if sample.points is None else sample.points[best].copy()
-        self._seen.append(Sample(x, values))
-        self._sample_costs = np.sort(np.append(self._sample_costs, keys))
+        if keys[best] < before or not self._seen:
+            self._best_seen, self._best_seen_cost = self._in_box(sample)[best].copy(), keys[best]
         self._registers[tables.EVALUATIONS] += len(x) - free.sum()
-        self.done |= bool(self._sample_costs[0] <= self._target or self.exhausted or self.evaluations >= self.budget)
+        return keys
 
-    def _start(self, sample: Sample, recalled: Flags) -> None:
+    def _take(self, sample: Sample, free: Flags) -> None:
+        if len(sample.x):
+            self._sample_costs = np.sort(np.append(self._sample_costs, self._enter(sample, free)))
+            self._seen.append(sample)
+
+    def _take_sample(self, sample: Sample, recalled: Flags) -> None:
         fresh = ~recalled if len(recalled) else slice(None)
-        points = None if sample.points is None else sample.points[fresh]
-        self._take(Sample(sample.x[fresh], sample.values[fresh], points), _ALL_PAID)
-        if self.done or not self._seen:
+        self._take(Sample(sample.x[fresh], sample.values[fresh], self._in_box(sample)[fresh]), _ALL_PAID)
+        self._sample = sample
+        self._go_on()
+
+    def _take_repeat(self, values: Floats) -> None:
+        if len(values):
+            self._enter(Sample(self.space.to_unit(self.ask()), values, self.ask()), _ALL_PAID)
+            self.check.tell(values[0])
+        self._after_check()
+
+    def _go_on(self) -> None:
+        """Take the next step of the search, unless it has come to its target, its budget or the last point."""
+        spent = self.exhausted or self.evaluations >= self._search_budget
+        if self._shared.best_cost <= self._target or (spent and self.check.reserve and self._shared.best_cost < np.inf):
+            self._begin_check()
+        elif spent:
+            self.done = True
+        elif self._errands:
+            self._errands.aim_at(self._target)
+            self._resume(_NO_VALUES, _ALL_PAID)
+        elif self._sample:
+            self._start(self._sample)
+        else:
+            self._first, self._first_in_box = self._first_points()
+            self._points = self._recall.filter(self._first_in_box) if self._recall else self._first_in_box
+            if not len(self._points):
+                self.tell(_NO_VALUES)
+
+    def _begin_check(self) -> None:
+        if self.check.noisy is False:
+            self.done, self.check.met = True, True
             return
-        seen = Sample(np.vstack([part.x for part in self._seen]), np.vstack([part.values for part in self._seen]))
+        seen = self._seen[-1]
+        row = np.argsort(seen.costs)[np.count_nonzero(seen.costs < np.inf) // 2]
+        other = (self._in_box(seen)[row], seen.values[row]) if seen.costs[row] > self._shared.best_cost else None
+        self.check.begin((self.outcome().x, self._shared.best_values.copy()), other)
+        self._after_check()
+
+    def _after_check(self) -> None:
+        if self.check.met or self.evaluations >= self.budget:
+            self.done, self.check.point = True, None
+        elif self.check.point is None:
+            self._search_budget = self._shared.budget = self.budget
+            # The best cost was luck, so only a lower one is worth another check.
+            self._target = min(self.check.target, float(np.nextafter(self._shared.best_cost, -np.inf)))
+            self._go_on()
+
+    def _start(self, sample: Sample) -> None:
         # Earlier points may be countless and huddle together, so only the sample speaks for the whole box.
         self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
         program = Program(self.pipeline, self._shared, self.space.free_dim, self._seed)
-        costs, order = np.sort(sample.costs), np.argsort(seen.costs, kind="stable")
+        costs, order = (
+            np.sort(sample.costs),
+            np.argsort(np.concatenate([part.costs for part in self._seen]), kind="stable"),
+        )
         comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
         typical = comparable[len(comparable) // 2] if len(comparable) else np.inf
-        ranked = seen.x[order], self._sample_costs.copy(), float(typical)
+        ranked = np.vstack([part.x for part in self._seen])[order], self._sample_costs.copy(), float(typical)
         self._errands = Errands(
             program, self._shared, self._registers, self.space, ranked, self._target, self._controller, self._objective
         )
@@ -231,7 +290,47 @@ class Episode:
             if len(self._points):
                 return
             status = errands.resume(*memo.complete(_NO_VALUES))
-        self.done |= status == tables.FINISHED or bool(memo and memo.exhausted)
+        if status == tables.FINISHED or (memo and memo.exhausted):
+            self._go_on()
+
+
+class _NoiseFreeEpisode(Episode):
+    """The search sees noisy costs. The outcome has the noise-free ones, and ends the episode at the optimum."""
+
+    def __init__(self, problem: Problem, *arguments: Any, sample: Sample | None, controller: Controller) -> None:
+        super().__init__(
+            problem.space, *arguments, sample=sample, controller=controller, noisy=problem.noisy is not False
+        )
+        self._problem = problem
+        self._truth = Outcome(problem.space.lower, np.nan, 0, 0, 0, Trace.empty(), np.inf, np.inf, None)
+        if sample:
+            self._score(self._in_box(sample), sample.values)
+
+    def tell(self, values: Floats) -> None:
+        points = self.ask()[: len(values)]
+        super().tell(values)
+        self._score(points, values)
+
+    def run(self, problem: Problem, evaluations: int) -> None:
+        self.tell(problem.evaluate(self.ask()))
+
+    def outcome(self) -> Outcome:
+        seen = super().outcome()
+        return replace(
+            self._truth,
+            generations=seen.generations,
+            pipeline=seen.pipeline,
+            island_evaluations=seen.island_evaluations,
+        )
+
+    def _score(self, points: Floats, values: Floats) -> None:
+        values = self._problem.without_noise(points, values)
+        if not self._truth.evaluations:
+            costs = np.sort(Sample(points, values).costs)
+            if len(feasible := costs[costs < INFEASIBLE]):
+                self._truth = replace(self._truth, start_cost=feasible[0], sample_median=feasible[len(feasible) // 2])
+        self._truth = self._truth.including(points, values)
+        self.done |= self._truth.cost <= solved_cost(self._problem) and not self._truth.violation
 
 
 def problem_episode(
@@ -244,6 +343,8 @@ def problem_episode(
     controller: Controller = None,
 ) -> Episode:
     """An episode that stops once it is within SOLVED_ERROR of the problem's optimum, if that is known."""
+    if problem.noise_free:
+        return _NoiseFreeEpisode(problem, budget, seed, pipeline, sample=sample, controller=controller)
     return Episode(
         problem.space,
         budget,
@@ -251,7 +352,7 @@ def problem_episode(
         pipeline,
         sample=sample,
         controller=controller,
-        target=None if problem.optimum is None else _solved_cost(problem.optimum),
+        target=NoiseCheck.of(problem),
         noisy=problem.noisy,
         objective=compiled_objective(problem),
     )
@@ -261,11 +362,6 @@ def compiled_objective(problem: Problem) -> CompiledObjective | None:
     """The problem's objective, if the engine can evaluate it alone."""
     plain = not (problem.constraints or np.any(problem.space.integer))
     return problem.fun if plain and isinstance(problem.fun, CompiledObjective) else None
-
-
-def _solved_cost(optimum: float) -> float:
-    target = optimum + SOLVED_ERROR
-    return target if target - optimum <= SOLVED_ERROR else float(np.nextafter(target, -np.inf))
 
 
 def run_episode(

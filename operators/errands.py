@@ -69,6 +69,9 @@ class Errands:
     def observations(self) -> Floats:
         return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
 
+    def aim_at(self, target: float) -> None:
+        self._engine.target = target
+
     def claims(self) -> Floats:
         claims = np.zeros(MAX_ISLANDS)
         unsteered_claims(self._engine, claims)

@@ -66,7 +66,9 @@ def record(shared: Shared, x: Floats, values: Floats, keys: Floats, free: Flags)
             best_cost, best = keys[row], row
             if best_cost < INFEASIBLE:
                 _extend_trace(shared, evaluations, values[row, 0])
-    shared.evaluations, shared.constraints = evaluations, values.shape[1] - 1
+    shared.evaluations = evaluations
+    if shared.best_cost == np.inf:  # Later, only a batch of failures can have another width.
+        shared.constraints = values.shape[1] - 1
     if best >= 0:
         if len(shared.best_values) != values.shape[1]:
             shared.best_values = np.empty(values.shape[1])

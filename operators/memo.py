@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..problems.arrays import Flags, Floats
+from ..problems.constraints import align
 
 
 class Memo:
@@ -10,6 +11,7 @@ class Memo:
         self._combinations = combinations
         self._values: dict[bytes, Floats] = {}
         self._asked: list[bytes] = []
+        self._columns = 0
 
     @property
     def exhausted(self) -> bool:
@@ -38,7 +40,8 @@ class Memo:
                 self._values[key] = row
             rows.append(self._values[key])
             free.append(known)
-        return np.array(rows or values), np.array(free, bool)
+        table, self._columns = align(rows, self._columns) if rows else (values, self._columns)
+        return table, np.array(free, bool)
 
 
 def point_keys(points: Floats) -> list[bytes]:

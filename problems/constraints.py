@@ -1,16 +1,20 @@
 """Inequality constraints in the forms that SciPy users write. A point is feasible where every value is >= 0."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Flags, Floats
 from .errors import InputError
 from .returns import as_numbers
 
 _NO_EQUALITY = "equality constraints are not supported: eliminate a variable, or allow a band, as in 1e-4 - abs(h(x))"
+_NO_KEEP_FEASIBLE = (
+    "keep_feasible is not supported, as the search also calls the objective at infeasible points: "
+    "leave it out, and return NaN where the objective is not defined"
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Constraint:
         if self.vectorized:
             return self.over(point[None]).ravel()
         values = _read_values(self.fun(point.copy(), *self.args)).ravel()
-        if self.limits is None:
+        if self.limits is None or (values.size == 1 and np.isnan(values[0])):
             return values
         if self.limits[0].size not in (1, values.size):
             raise InputError(f"a constraint has {self.limits[0].size} limits, but returned {values.size} values")
@@ -36,7 +40,7 @@ class Constraint:
     def over(self, points: Floats) -> Floats:
         """One row of values for each point."""
         if not self.vectorized:
-            return stack_rows([self.at(point) for point in points])
+            return align([np.append(0.0, self.at(point)) for point in points])[0][:, 1:]
         values = _read_values(self.fun(points.copy()))
         if values.ndim not in (1, 2) or len(values) != len(points):
             raise InputError(
@@ -54,10 +58,26 @@ def _read_values(returned: Any) -> Floats:
     return as_numbers(returned, "a constraint")
 
 
-def stack_rows(rows: list[Floats]) -> Floats:
-    if len({len(row) for row in rows}) > 1:
-        raise InputError("a constraint must return the same number of values at every point")
-    return np.array(rows)
+def is_failure(values: Floats) -> Flags:
+    """Of each row of (cost, constraint values)."""
+    return np.asarray(~np.isfinite(values[..., 0]) | ~(values[..., 1:] > -np.inf).all(axis=-1))
+
+
+def align(rows: Sequence[Floats] | Floats, columns: int = 0) -> tuple[Floats, int]:
+    """Rows of (cost, constraint values) as one table, and its number of `columns`, which is 0 while it is unknown.
+
+    A failed evaluation may not know how many constraints there are. So it sets no number, and is filled with NaN.
+    """
+    if columns and isinstance(rows, np.ndarray) and rows.shape[1] == columns:
+        return rows, columns
+    for row in rows:
+        if len(row) != columns and not is_failure(row):
+            if columns:
+                raise InputError(f"the constraints returned {len(row) - 1} values, after {columns - 1} before")
+            columns = len(row)
+    width = columns or max(map(len, rows), default=1)
+    failure = np.full(width, np.nan)
+    return np.array([row if len(row) == width else failure for row in rows]).reshape(-1, width), columns
 
 
 def read_constraints(constraints: Any, dim: int, vectorized: bool) -> tuple[Constraint, ...]:
@@ -78,6 +98,8 @@ def _read_one(given: Any, dim: int, vectorized: bool) -> Constraint:
         if kind != "ineq" or not callable(given.get("fun")):
             raise InputError("a constraint dict must look like {'type': 'ineq', 'fun': function}")
         return Constraint(given["fun"], tuple(given.get("args", ())))
+    if np.any(getattr(given, "keep_feasible", False)):
+        raise InputError(_NO_KEEP_FEASIBLE)
     if hasattr(given, "A"):
         if given.A.shape[1] != dim:
             raise InputError(f"a LinearConstraint has {given.A.shape[1]} columns for {dim} variables")

@@ -17,6 +17,10 @@ class Trace:
     evaluations: Ints
     costs: Floats
 
+    @classmethod
+    def empty(cls) -> "Trace":
+        return cls(np.empty(0, np.int64), np.empty(0))
+
     def best_at(self, marks: Ints) -> Floats:
         """The best cost after each count of evaluations; infinite while there was none."""
         return np.append(np.inf, self.costs)[np.searchsorted(self.evaluations, marks, side="right")]

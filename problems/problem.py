@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .arrays import Floats
 from .budgets import read_budget
 from .compiled import CompiledObjective
-from .constraints import read_constraints, stack_rows
+from .constraints import align, read_constraints
 from .errors import InputError
 from .returns import as_cost, as_cost_column
 from .space import Space
@@ -72,7 +72,7 @@ class Problem:
         self.budget = None if budget is None else read_budget(budget, self.dim)
         self.constraints = read_constraints(constraints, self.dim, vectorized)
         self.noisy = noisy
-        self._columns = 0 if self.constraints else 1  # the first evaluation tells how many constraint values there are
+        self._columns = 0 if self.constraints else 1  # the first success tells how many constraint values there are
 
     def __repr__(self) -> str:
         return f"Problem({self.name!r}, dim={self.dim}, budget={self.budget}, optimum={self.optimum})"
@@ -111,16 +111,15 @@ class Problem:
                 values = as_cost_column(fun(x.copy(), *args), len(x))
                 if self.constraints:
                     values = np.concatenate([values, *[limit.over(x) for limit in self.constraints]], axis=1)
-                    self._check_columns(values.shape[1])
+                    values = self._table(values)
                 return np.ascontiguousarray(values)
             points = x.copy()
             if self.constraints:
                 for point in points:
                     cost = as_cost(fun(point.copy(), *args))
                     row = np.concatenate([[cost], *[limit.at(point) for limit in self.constraints]])
-                    self._check_columns(len(row))
-                    finished.append(row)
-                return stack_rows(finished)
+                    finished.append(row if len(row) == self._columns else self._table([row])[0])
+                return self._table(finished)
             # Left to run out, an array's iterator raises an exception that costs as much as a short batch.
             for point in islice(points, len(points)):
                 cost = fun(point, *args) if args else fun(point)
@@ -130,13 +129,11 @@ class Problem:
             vars(error)["optloom_values"] = self._table(finished)
             raise
 
-    def _table(self, rows: list[Any]) -> Floats:
-        return np.array(rows, dtype=float).reshape(len(rows), max(self._columns, 1))
-
-    def _check_columns(self, columns: int) -> None:
-        if self._columns not in (0, columns):
-            raise InputError(f"the constraints returned {columns - 1} values, after {self._columns - 1} before")
-        self._columns = columns
+    def _table(self, rows: Any) -> Floats:
+        if not self.constraints:
+            return np.array(rows, dtype=float).reshape(-1, 1)
+        values, self._columns = align(rows, self._columns)
+        return values
 
 
 def _read_point(point: ArrayLike, dim: int) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...operators.sample import Sample
 from ...problems.arrays import Floats
+from ...problems.constraints import align
 from ...problems.errors import InputError
 from ...problems.returns import as_numbers
 from ...problems.space import Space
@@ -78,6 +79,10 @@ def read_values(count: int, costs: Any, constraints: Any = None) -> Floats:
         raise InputError(f"expected one cost for each of {count} points, not the shape {column.shape}")
     if constraints is None or not count:
         return column.reshape(count, 1)
+    if isinstance(constraints, list | tuple) and len(constraints) == count > 1:
+        # Row by row, since a failed job has no values to give.
+        rows = [read_values(1, cost, own)[0] for cost, own in zip(column.flat, constraints, strict=True)]
+        return align(rows)[0]
     margins = read_array("the constraint values", constraints)
     if margins.ndim > 2 or not (margins.shape[:1] == (count,) or (count == 1 and margins.ndim < 2)):
         raise InputError(f"expected constraint values for each of {count} points, not the shape {margins.shape}")

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ...problems.errors import InputError
 from ...problems.problem import Problem
+from ...problems.recheck import changed
 from ..cluster import workers_pool
 from .interrupts import HeldInterrupts
 from .remote import RemoteBatches, TimeIsUp, Workers
@@ -20,6 +22,10 @@ from .verdict import Status
 
 _GLANCE_SECONDS = 0.1  # between looks at the progress bar
 _BAR_DELAY_SECONDS = 2.0
+
+
+class OtherObjective(InputError):
+    """The journal's results are not this function's."""
 
 
 class Driver:
@@ -32,15 +38,21 @@ class Driver:
     def run(self, workers: Workers | None, progress: bool | None) -> Status | None:
         """Returns what stopped the search, unless it ended by itself."""
         search = self._search
-        if search.episode.done:
+        witness = search.journal.witness() if search.journal else None
+        if search.episode.done and not witness:
             return None
         with ExitStack() as stack:
             if workers:
                 pool = stack.enter_context(workers_pool(workers.count, workers.address, cpus_per_worker=workers.cpus))
                 remote = RemoteBatches(search, self._problem, pool, workers, self._deadline)
-                step = partial(remote.evaluate, self._glance)
+                step, evaluate = partial(remote.evaluate, self._glance), remote.evaluate_aside
             else:
                 step = partial(self._here, self._timed() if self._deadline < math.inf else self._problem)
+                evaluate = self._problem.evaluate
+            if witness and (change := changed(evaluate, witness.x, witness.values, self._problem.noisy)):
+                raise OtherObjective(
+                    f"the journal is of another objective: {change}. Use a new file; if that is noise, say noisy=True"
+                )
             hidden, delay = (None, _BAR_DELAY_SECONDS) if progress is None else (not progress, 0)
             self._bar = stack.enter_context(
                 tqdm(

@@ -17,7 +17,7 @@ from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ..planning import read_method
 from .arguments import read_real
-from .driving import Driver
+from .driving import Driver, OtherObjective
 from .remote import read_workers
 from .scipy_method import also_a_scipy_method, read_callback
 from .search import Search
@@ -65,7 +65,7 @@ def minimize(
     seed: None draws one, which the result names.
     x0: a point, or one per row, to evaluate first.
     evaluated: (points, costs) or (points, costs, constraint values) that are known already and cost nothing.
-    target: stop once a feasible cost is this low.
+    target: stop once a feasible cost is this low, and evaluating its point again shows that this was not luck.
     time_limit: seconds after which no more evaluations start.
     callback: gets the result so far after each batch; stops the search by returning True or raising StopIteration.
     progress: whether to show a bar. By default one appears on a terminal once the work takes long.
@@ -93,6 +93,7 @@ def minimize(
         constraints=constraints,
         integrality=integrality,
         log_scale=log_scale,
+        noisy=noisy,
     )
     remote, watcher = read_workers(workers, address, cpus_per_call, gpus_per_call, batch), read_callback(callback)
     search = Search(
@@ -114,6 +115,8 @@ def minimize(
             raise InputError(f"the points in `evaluated` or the journal {mismatch}")
         try:
             return search.result(Driver(search, problem, watcher, deadline).run(remote, progress))
+        except OtherObjective:
+            raise
         except BaseException as error:
             result = vars(error)["optloom_result"] = search.result(Status.ERROR)
             if not math.isnan(result.fun):

@@ -1,17 +1,20 @@
 """The journal: a JSON Lines file that records each evaluation as it returns. docs/minimizing.md has its format."""
 
+import codecs
 import json
 import os
 import time
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from ...problems.arrays import Floats
+from ...problems.constraints import align, is_failure
 from ...problems.errors import InputError
 from ...problems.space import Space
 from .arguments import read_points, read_seed
@@ -21,6 +24,7 @@ VERSION = 1
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 _SYNC_SECONDS = 1.0
 _LONGEST_LINE = 100_000_000
+_FIRST_ENTRIES, _CLEARLY_ABOVE = 20, 1e-3  # The first entries are spread over the box, and so give a scale.
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Journal:
     def __init__(self, path: str | os.PathLike[str], space: Space) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"the journal must be a file's path, not {type(path).__name__}")
-        self.path, self._space = Path(path).expanduser(), space
+        self.path, self._space = Path(path).expanduser().absolute(), space
         self.entries: list[Entry] = []
         self.leg_start = 0
         self.seed: int | None = None
@@ -49,20 +53,43 @@ class Journal:
             "integers": np.flatnonzero(space.lower < space.upper)[space.integer].tolist(),
         }
         self._preamble: list[dict[str, Any]] = [{"format": FORMAT, "version": VERSION} | self._box]
-        self._synced = -np.inf
+        self._lines: list[bytes] = []
+        self._columns, self._synced = 0, -np.inf
         with ExitStack() as held:
             try:
                 if self.path.exists() and not self.path.is_file():
                     raise InputError(f"the journal {self.path} is not a file")
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(f"{self.path.resolve()}.lock", blocking=False, thread_local=False))
-                self._file = held.enter_context(self.path.open("a+b"))
-                self._read()
+                with self.path.open("a+b") as file:
+                    self._read(file)
+                self._size = self.path.stat().st_size
             except Timeout:
                 raise InputError(f"another run, or an Optimizer that is not closed, is using {self.path}") from None
             except OSError as error:
                 raise InputError(f"cannot use {self.path} as a journal: {error.strerror}") from error
-            self.close = held.pop_all().close
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        with self._held, suppress(OSError):  # A failure here must not displace the result.
+            if self._lines:
+                self._append([], sync=True)
+            self._lines = []
+
+    def witness(self) -> Entry | None:
+        """The entry that best shows whether the objective has changed; None if all failed.
+
+        It is a good point, where a change matters, but neither the best nor the centre, where many functions agree.
+        """
+        usable = [entry for entry in self.entries if not is_failure(entry.values)]
+        centre = self._space.to_box(np.full(self._space.free_dim, 0.5))
+        usable = [entry for entry in usable if (entry.x != centre).any()] or usable
+        if not usable:
+            return None
+        costs = np.array([entry.values[0] for entry in usable])
+        lowest, highest = costs.min(), np.quantile(costs[:_FIRST_ENTRIES], 0.5, method="higher")
+        telling = np.flatnonzero((costs > lowest + _CLEARLY_ABOVE * (highest - lowest)) & (costs <= highest))
+        return usable[telling[-1] if len(telling) else -1]
 
     def begin_leg(self, seed: int) -> None:
         """The file changes only with the leg's first entry."""
@@ -74,16 +101,44 @@ class Journal:
             {"n": number, "x": point, "cost": row[0]} | ({"constraints": row[1:]} if row[1:] else {})
             for number, point, row in zip(numbers, points.tolist(), values.tolist(), strict=True)
         ]
-        self._file.write("".join(json.dumps(line) + "\n" for line in lines).encode())
+        try:
+            self._append([json.dumps(line).encode() for line in lines], time.monotonic() - self._synced > _SYNC_SECONDS)
+        except OSError as error:
+            error.add_note(f"The journal {self.path} could not be written. It is intact: make room, and resume.")
+            raise
         self._preamble = []
-        self._file.flush()  # This outlasts a killed process; only a power cut needs the slower sync.
-        if time.monotonic() - self._synced > _SYNC_SECONDS:
-            os.fsync(self._file.fileno())
-            self._synced = time.monotonic()
 
-    def _read(self) -> None:
-        self._file.seek(0)
-        for number, line in enumerate(iter(lambda: self._file.readline(_LONGEST_LINE), b""), 1):
+    def _append(self, lines: list[bytes], sync: bool) -> None:
+        """All of the lines or none. The file is opened each time, since an editor may have put another in its place."""
+        with self.path.open("a+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            lost = [] if size == self._size else self._lost_lines(file)
+            text = memoryview(b"".join(line + b"\n" for line in lost + lines))
+            try:
+                while text:
+                    text = text[file.write(text) :]  # This outlasts a killed process; a power cut needs the sync.
+                if sync:
+                    os.fsync(file.fileno())
+                    self._synced = time.monotonic()
+            except OSError:
+                file.truncate(size)
+                raise
+            self._size = file.tell()
+        self._lines += lines
+
+    def _lost_lines(self, file: BinaryIO) -> list[bytes]:
+        """What the file lacks, after someone has saved an older copy over it or deleted it."""
+        file.seek(0)
+        text = file.read()
+        present, lost = Counter(map(_bare, text.splitlines())), [b""] * (text[-1:] not in b"\n")
+        for line in self._lines:
+            present[line] -= 1
+            lost += [line] * (present[line] < 0)
+        return lost
+
+    def _read(self, file: BinaryIO) -> None:
+        file.seek(0)
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
             if not line.strip():
                 continue
             try:
@@ -93,12 +148,13 @@ class Journal:
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
                 if self._preamble and not _OPENING.startswith(line[: len(_OPENING)]):
                     raise InputError(f"{self.path} is not a journal of optloom; choose another path") from None
-                if line.endswith(b"\n") or b"}" in line or self._file.read(1):
+                if line.endswith(b"\n") or b"}" in line or file.read(1):
                     raise InputError(f"the journal {self.path}, line {number}: damaged; mend or delete it") from None
-                self._file.truncate(self._file.tell() - len(line))  # A write was cut short, before its closing brace.
+                file.truncate(file.tell() - len(line))  # A write was cut short, before its closing brace.
                 return
+            self._lines.append(_bare(line))
             if not line.endswith(b"\n"):
-                self._file.write(b"\n")
+                file.write(b"\n")
 
     def _take(self, line: Any) -> None:
         if self._preamble:
@@ -109,8 +165,8 @@ class Journal:
         else:
             x = read_points("x", line["x"], self._space).reshape(self._space.dim)
             values = np.array([line["cost"], *line.get("constraints", ())], float).reshape(-1)
-            if self.entries and len(values) != len(self.entries[0].values):
-                raise InputError("it has another number of constraint values than the lines before it")
+            if len(values) != self._columns:
+                self._columns = align([values], self._columns)[1]
             self.entries.append(Entry(int(line["n"]), x, values))
 
     def _check_header(self, header: Any) -> None:
@@ -121,3 +177,8 @@ class Journal:
         for name, ours in self._box.items():
             if header[name] != ours:
                 raise InputError(f"it is for other {name}, {header[name]!r:.80}; use those, or another path")
+
+
+def _bare(line: bytes) -> bytes:
+    """Without what an editor may add."""
+    return line.removeprefix(codecs.BOM_UTF8).strip()

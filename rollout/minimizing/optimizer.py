@@ -1,9 +1,10 @@
 """`Optimizer`: the search of `minimize`, for those who evaluate the points themselves."""
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 class Optimizer:
     """Ask for points, evaluate them anywhere, and tell their costs. The arguments are those of `minimize`.
+
+    Any thread may call any method.
 
     >>> optimizer = Optimizer([(-5, 5)] * 3, budget=300, seed=0)
     >>> while not optimizer.done:
@@ -65,6 +68,7 @@ class Optimizer:
             journal=journal,
         )
         self._closed = self._failed = False
+        self._lock = threading.RLock()
         self._index_batch()
 
     @property
@@ -74,18 +78,24 @@ class Optimizer:
     @property
     def result(self) -> "OptimizeResult":
         """The best of all that was told so far."""
-        return self._search.result(Status.ERROR if self._failed else None)
+        with self._lock:
+            return self._search.result(Status.ERROR if self._failed else None)
 
     def ask(self) -> Floats:
         """The points, one per row, that still wait for their costs. New ones come once these are all told."""
-        self._require_open()
-        return self._search.points[self._search.waiting]
+        with self._lock:
+            self._require_open()
+            return self._search.points[self._search.waiting]
 
     def tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None = None) -> None:
         """Give the costs `y` of asked points `x`: one, some or all of them, in any order. NaN marks a failure.
 
         `constraints` holds each point's constraint values, feasible where >= 0. A refused call changes nothing.
         """
+        with self._lock:
+            self._tell(x, y, constraints)
+
+    def _tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None) -> None:
         self._require_open()
         points = read_rows("x", x, self._search.points.shape[1])
         values = read_values(len(points), y, constraints)
@@ -102,8 +112,14 @@ class Optimizer:
 
     def close(self) -> None:
         """End the search and release its journal. `result` remains."""
-        self._closed = True
-        self._search.close()
+        with self._lock:
+            self._closed = True
+            self._search.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "an Optimizer cannot be pickled or copied. With `journal=PATH`, the same call carries on from that file"
+        )
 
     def __enter__(self) -> Self:
         return self

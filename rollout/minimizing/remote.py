@@ -78,6 +78,14 @@ class RemoteBatches:
         if search.waiting.any():
             raise TimeIsUp
 
+    def evaluate_aside(self, points: Floats) -> Floats:
+        """Points that are no part of the search."""
+        resources = {"num_cpus": self._workers.cpus, "num_gpus": self._workers.gpus}
+        [(_, answer)] = self._pool.as_completed(evaluate, [(self._problem, points)], **resources)
+        if isinstance(answer, Exception):
+            raise answer
+        return np.asarray(answer)
+
     def _task_count(self, points: int) -> int:
         """Quick calls share a task, which spreads its cost; not if each must be journaled or checked for time."""
         size = self._pool.size

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,7 +16,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPTION_NAMES = {"maxfev": "budget", "maxfun": "budget", "disp": "progress", "rng": "seed"}
-_UNUSED = ("jac", "hess", "hessp", "tol", "maxiter")
 
 
 def _parameters(callback: Callable[..., Any]) -> list[str]:
@@ -45,21 +44,25 @@ def also_a_scipy_method(minimize: Callable[Arguments, Result]) -> Callable[Argum
     @wraps(minimize)
     def either(*given: Any, **options: Any) -> Result:
         if "hessp" in options:
-            given, options = given[:1], _translate(*given[1:], **options)
+            given, options = given[:1], _translate(inspect.signature(minimize).parameters, *given[1:], **options)
         return minimize(*given, **options)
 
     return either
 
 
-def _translate(x0: Any, *, bounds: Any, callback: Any, **options: Any) -> dict[str, Any]:
+def _translate(known: Container[str], x0: Any, /, *, bounds: Any, callback: Any, **options: Any) -> dict[str, Any]:
     if bounds is None:
         raise InputError("optloom searches a box, so scipy.optimize.minimize needs bounds=")
-    if unused := [name for name in _UNUSED if options.pop(name, None) is not None]:
+    options = {_OPTION_NAMES.get(name, name): value for name, value in options.items()}
+    # SciPy requires that a method ignores the options that it does not know.
+    if unused := [name for name in list(options) if name not in known and options.pop(name) is not None]:
         warnings.warn(f"optloom does not use {', '.join(unused)}; it stops at its budget or target", RuntimeWarning, 4)
-    if np.size(getattr(bounds, "lb", ())) == 1 == np.size(bounds.ub):
-        bounds = [(np.ravel(bounds.lb)[0], np.ravel(bounds.ub)[0])] * len(x0)
+    pairs = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub)) if hasattr(bounds, "lb") else list(bounds)
+    bounds = [*pairs] * len(x0) if len(pairs) == 1 else pairs
     space = Space(bounds, options.get("integrality"))
-    return {_OPTION_NAMES.get(name, name): value for name, value in options.items()} | {
+    if space.dim != len(x0):
+        raise InputError(f"x0 has {len(x0)} variables, and the bounds have {space.dim}")
+    return options | {
         "bounds": bounds,
         "x0": read_rows("x0", x0, space.dim).clip(space.lower, space.upper),  # as SciPy's own methods do
         "callback": read_callback(callback, prefers_point=True),

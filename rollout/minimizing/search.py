@@ -14,13 +14,14 @@ from ...operators.sample import Sample
 from ...problems.arrays import Floats, Ints
 from ...problems.budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from ...problems.compiled import CompiledObjective
+from ...problems.constraints import align
 from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ...problems.space import Space
 from ..planning import Method
 from .arguments import MAX_BATCH, read_count, read_evaluated, read_points, read_real, read_seed
 from .journal import Entry, Journal
-from .verdict import Status, as_result, including
+from .verdict import Status, as_result
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -50,7 +51,7 @@ class Search:
         if noisy not in (None, True, False):
             raise InputError("noisy must be True, False or None")
         known = read_evaluated(evaluated, space)
-        self.columns = known.values.shape[1] if known else None
+        self.columns = align(known.values)[1] if known else 0
         self._new_episode: Callable[..., Episode] = partial(
             Episode,
             space,
@@ -84,7 +85,7 @@ class Search:
 
     def accept(self, rows: Ints, values: Floats) -> None:
         """Record values for some rows of the batch. They are safe even if the next batch never comes."""
-        self._check_columns(values.shape[1])
+        values = align(values, self.columns)[0]
         if self.journal:
             self.journal.write((self._before + 1 + rows).tolist(), self.points[rows], values)
         self._fill(rows, values)
@@ -130,11 +131,11 @@ class Search:
     def result(self, stop: Status | None = None) -> "OptimizeResult":
         outcome = self.episode.outcome()
         if outcome.evaluations == self._before and not self.waiting.all():
-            outcome = including(outcome, self.points[~self.waiting], self._values[~self.waiting])
+            outcome = outcome.including(self.points[~self.waiting], self._values[~self.waiting])
         if stop is None:
             stop = Status.EXHAUSTED if self.episode.exhausted else Status.BUDGET
             stop = stop if self.episode.done else Status.RUNNING
-        result = as_result(outcome, stop, self.target)
+        result = as_result(outcome, stop, self.target, self.episode.check.met)
         steering = self._method.controller
         result.update(seed=self.seed, controller=steering if callable(steering) else steering is not None)
         return result
@@ -148,16 +149,12 @@ class Search:
         assert self._method.designer
         return design(self._method.designer, sample_features(sample, self.budget)[None])[0]
 
-    def _check_columns(self, columns: int) -> None:
-        if self.columns not in (None, columns):
-            raise InputError(
-                f"got {columns - 1} constraint values for a point, but the points before it have {self.columns - 1}"
-            )
-        self.columns = columns
-
     def _fill(self, rows: Any, values: Floats) -> None:
+        values, self.columns = align(values, self.columns)
         if self.waiting.all():
-            self._values = np.empty((len(self.points), values.shape[1]))
+            self._values = np.full((len(self.points), values.shape[1]), np.nan)
+        elif self._values.shape[1] != values.shape[1]:  # What came before were failures.
+            self._values = align(self._values, values.shape[1])[0]
         self._values[rows] = values
         self.waiting[rows] = False
 
@@ -165,13 +162,12 @@ class Search:
         spent = None
         if entries:
             points = np.array([entry.x for entry in entries])
-            spent = Sample(self._space.to_unit(points), np.array([entry.values for entry in entries]), points)
+            spent = Sample(self._space.to_unit(points), align([entry.values for entry in entries])[0], points)
         self.episode = self._new_episode(seed=self.seed, spent=spent)
         self._open_batch()
 
     def _resume(self, journal: Journal, keep_seed: bool) -> None:
-        if journal.entries:
-            self._check_columns(len(journal.entries[0].values))
+        self.columns = align([entry.values for entry in journal.entries], self.columns)[1]
         if keep_seed and journal.seed is not None:
             self.seed = journal.seed
         if journal.seed == self.seed:

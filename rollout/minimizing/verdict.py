@@ -1,17 +1,11 @@
 """From an episode's outcome to SciPy's result, with a truthful `success` and `message`."""
 
-from dataclasses import replace
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...operators.ledger import violation
 from ...operators.outcome import Outcome
-from ...operators.sample import Sample
-from ...operators.state import INFEASIBLE
-from ...problems.arrays import Floats
-from ...problems.measures import Trace
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -40,25 +34,7 @@ _REASONS = {
 }
 
 
-def including(outcome: Outcome, points: Floats, values: Floats) -> Outcome:
-    """The outcome with the finished points of a batch that the episode has not been told."""
-    keys = Sample(points, np.vstack([np.zeros_like(values[:1]), values])).costs
-    keys[0] = Sample(outcome.x, np.array([[outcome.cost, -outcome.violation]])).costs[0]
-    better = np.flatnonzero(keys[1:] < np.minimum.accumulate(keys)[:-1])
-    feasible = better[keys[1 + better] < INFEASIBLE]
-    trace = Trace(
-        np.append(outcome.trace.evaluations, outcome.evaluations + 1 + feasible),
-        np.append(outcome.trace.costs, values[feasible, 0]),
-    )
-    if len(better):
-        best = int(better[-1])
-        outcome = replace(outcome, x=points[best], cost=float(values[best, 0]), violation=violation(values, best))
-    elif not outcome.evaluations and np.isnan(outcome.cost):
-        outcome = replace(outcome, x=points[0])
-    return replace(outcome, evaluations=outcome.evaluations + len(values), trace=trace)
-
-
-def as_result(outcome: Outcome, stop: Status, target: float | None) -> "OptimizeResult":
+def as_result(outcome: Outcome, stop: Status, target: float | None, confirmed: bool) -> "OptimizeResult":
     from scipy.optimize import OptimizeResult  # It is slow to import, and the first evaluation need not wait.
 
     flaw = ""
@@ -68,6 +44,8 @@ def as_result(outcome: Outcome, stop: Status, target: float | None) -> "Optimize
         flaw = f"No feasible point was found; x is the least infeasible, short by {outcome.violation:.3g}."
     elif target is not None and outcome.cost > target:
         flaw = f"The target {target:g} was not reached."
+    elif target is not None and outcome.noisy and not confirmed:
+        flaw = f"The objective is noisy, and no point met the target {target:g} when it was evaluated again."
     elif target is not None and stop not in (Status.ERROR, Status.RUNNING):
         stop = Status.TARGET
     fields = {

@@ -1,4 +1,4 @@
-"""Inputs that have broken other optimizers. Behaviour is checked with the default policy, quality with a preset."""
+"""Inputs that have broken other optimizers."""
 
 import random
 from decimal import Decimal
@@ -24,7 +24,7 @@ def test_failures_on_half_the_box_rank_worst_and_are_charged(recorder, failure, 
     result = minimize(fun, BOX, budget=1500, seed=0, pipeline=pipeline)
     assert result.success and result.nfev == len(fun.costs) == 1500
     assert result.fun == min(filter(np.isfinite, fun.costs)) == ellipsoid(result.x)
-    assert pipeline is None or result.fun < 1e-8
+    assert result.fun < 1e-8
 
 
 @BOTH
@@ -47,7 +47,7 @@ def test_a_budget_is_never_passed(recorder, pipeline, batch):
 @BOTH
 def test_one_variable(pipeline):
     result = minimize(lambda x: (x - 1.3) ** 2, [(-5, 5)], budget=300, seed=0, pipeline=pipeline, x0=0.1)
-    assert result.x.shape == (1,) and result.fun < (1e-12 if pipeline else 1)
+    assert result.x.shape == (1,) and result.fun < 1e-12
 
 
 @BOTH
@@ -56,7 +56,7 @@ def test_fixed_variables_are_passed_and_the_rest_searched(recorder, pipeline):
     box = [(0.1, 0.1), (-5, 5), (7, 7), (-5, 5)]
     result = minimize(fun, box, budget=300, seed=0, pipeline=pipeline, x0=[0.1, 3, 7, 3])
     assert {(x[0], x[2]) for x in fun.points} == {(0.1, 7)}
-    assert result.x[[1, 3]] == pytest.approx(1, abs=1e-5 if pipeline else 1)
+    assert result.x[[1, 3]] == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("extra", [{}, {"noisy": True}, {"x0": [[2, 0.1]] * 2, "batch": 4}])
@@ -72,12 +72,13 @@ def test_bad_bounds_name_the_variable(recorder, pair):
         minimize(recorder(fail_at=1), [(0, 1), pair])
 
 
+@BOTH
 @pytest.mark.parametrize(
     ("widths", "scale", "shift"), [([1e-9, 1e9, 1, 1], 1, 0), (1, 1e-12, 0), (1, 1e12, 0), (1, 1, -100)]
 )
-def test_scales_do_not_matter(widths, scale, shift):
+def test_scales_do_not_matter(widths, scale, shift, pipeline):
     def cost_of_target(widths, scale, shift):
-        box, settings = np.array(BOX) * np.reshape(widths, (-1, 1)), {"pipeline": "portfolio", "budget": 3000}
+        box, settings = np.array(BOX) * np.reshape(widths, (-1, 1)), {"pipeline": pipeline, "budget": 3000}
         results = [
             minimize(
                 lambda x: ellipsoid(x / widths) * scale + shift, box, target=1e-8 * scale + shift, seed=s, **settings
@@ -95,7 +96,7 @@ def test_a_corner_is_found_and_no_call_leaves_the_box(recorder, pipeline):
     fun, box = recorder(lambda x: x[0] - x[1] + (x[2] + 9) ** 2), np.array([(0.1, 0.7), (-1 / 3, 0.3), (-2.2, 5)])
     result = minimize(fun, box, budget=600, seed=0, pipeline=pipeline)
     assert (box[:, 0] <= fun.points).all() and (fun.points <= box[:, 1]).all()
-    assert pipeline is None or result.x.tolist() == [0.1, 0.3, -2.2]
+    assert result.x.tolist() == [0.1, 0.3, -2.2]
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
@@ -180,7 +181,7 @@ def test_the_result_is_the_best_feasible_point(recorder, limit, pipeline):
     result = minimize(fun, BOX, constraints=limit, budget=800, seed=0, pipeline=pipeline)
     assert result.success and result.violation == 0 and result.x.sum() >= 8 - 1e-14
     assert result.fun <= min(x @ x for x in fun.points if x.sum() >= 8 + 1e-14)
-    assert pipeline is None or result.fun == pytest.approx(16, abs=1e-5)
+    assert result.fun == pytest.approx(16, abs=1e-5)
 
 
 @BOTH
@@ -208,7 +209,22 @@ def test_evaluated_integer_points_are_not_paid_for(recorder):
     assert sorted(map(tuple, fun.points)) == [(a, 4) for a in range(5)]
 
 
-def test_integers_mix_with_continuous_variables():
+@BOTH
+def test_integers_mix_with_continuous_variables(pipeline):
     goal = np.array([3.3, -2.2, 0.77, 1.4])
-    result = minimize(lambda x: np.sum((x - goal) ** 2), BOX, integrality=[1, 1, 0, 0], pipeline="portfolio", seed=0)
+    result = minimize(lambda x: np.sum((x - goal) ** 2), BOX, integrality=[1, 1, 0, 0], pipeline=pipeline, seed=0)
     assert result.x == pytest.approx([3, -2, 0.77, 1.4], abs=1e-4)
+
+
+@BOTH
+@pytest.mark.parametrize("wrap", [lambda limit: limit, lambda limit: NonlinearConstraint(limit, [0, 0, 0], np.inf)])
+@pytest.mark.parametrize("edge", [-0.5, 3])
+def test_a_failed_constraint_may_be_one_nan(wrap, edge, pipeline):
+    limit = wrap(lambda x: np.nan if x[0] > edge else x[1:] - 1)
+    result = minimize(lambda x: (x[0] + 2) ** 2 + x[1:] @ x[1:], BOX, constraints=limit, seed=0, pipeline=pipeline)
+    assert result.fun == pytest.approx(3, abs=1e-6)
+
+
+def test_keep_feasible_is_refused_and_not_ignored(recorder):
+    with pytest.raises(InputError, match="keep_feasible"):
+        minimize(recorder(fail_at=1), BOX, constraints=LinearConstraint(np.ones(4), ub=2, keep_feasible=True))

@@ -204,6 +204,15 @@ def test_scipy_is_told_what_does_not_apply(rugged):
         scipy.optimize.minimize(rugged, [0] * 3, method=minimize, bounds=BOX, jac=never, tol=1, options={"budget": 9})
 
 
+@pytest.mark.parametrize("bounds", [[(-3, 4)], np.array([[-3, 4]]), scipy.optimize.Bounds(-3, 4)])
+def test_scipy_may_give_one_pair_of_bounds_and_unknown_options(rugged, bounds):
+    with pytest.warns(RuntimeWarning, match="does not use ftol"):
+        result = scipy.optimize.minimize(
+            rugged, [0] * 3, method=minimize, bounds=bounds, options={"ftol": 1, "maxfev": 9}
+        )
+    assert (result.x.shape, result.nfev) == ((3,), 9)
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [

@@ -1,3 +1,7 @@
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from optloom import Optimizer, minimize
@@ -52,7 +56,7 @@ def test_a_bad_tell_is_refused_and_loses_nothing(rugged, assert_identical):
         ((x[1:3], [0, None]), "real numbers"),
         ((x[1:3], [0, 0], [1, 2, 3]), "constraint values for each"),
         ((x[1:3], [0, 0], [True, False]), "margin"),
-        ((x[1:3], [0, 0], [1, 2]), "the points before it have 0"),
+        ((x[1:3], [0, 0], [1, 2]), "returned 1 values, after 0"),
     ]:
         with pytest.raises(InputError, match=cause):
             optimizer.tell(*arguments)
@@ -82,3 +86,49 @@ def test_a_journal_carries_it_from_one_program_to_the_next(rugged, assert_identi
             x = optimizer.ask()[-1]
             optimizer.tell(x, rugged(x))
     assert_identical(optimizer.result, minimize(rugged, BOX, budget=25, batch=4, seed=optimizer.result.seed))
+
+
+def test_threads_may_tell_and_look_at_once(rugged, assert_identical):
+    def work(x):
+        optimizer.tell(x, rugged(x))
+        seen = optimizer.result
+        return seen.fun == rugged(seen.x)
+
+    optimizer, interval = Optimizer(BOX, budget=1500, seed=0, batch=8), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            while not optimizer.done:
+                assert all(list(pool.map(work, optimizer.ask())))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_identical(optimizer.result, minimize(rugged, BOX, budget=1500, seed=0, batch=8))
+
+
+def test_pickling_points_to_the_journal():
+    with pytest.raises(TypeError, match="journal=PATH"):
+        pickle.dumps(Optimizer(BOX))
+
+
+@pytest.mark.parametrize("extra", [{}, {"integrality": True}])
+@pytest.mark.parametrize("first_failures", [1, 30])
+def test_a_failed_job_needs_no_constraint_values(tmp_path, first_failures, extra):
+    settings, told = {"budget": 400, "seed": 0, "journal": tmp_path / "journal"} | extra, 0
+    optimizer = Optimizer(BOX, **settings)
+    while not optimizer.done:
+        x, told = optimizer.ask()[0], told + 1
+        if told <= first_failures or x[2] > 2:
+            optimizer.tell(x, np.nan)
+        else:
+            optimizer.tell(x, x @ x, [x[0] - 1, x[1] - 2])
+        if told in (first_failures, 50):
+            optimizer.close()
+            optimizer = Optimizer(BOX, **settings)
+    assert optimizer.result.x == pytest.approx([1, 2, 0], abs=1e-3)
+
+
+def test_a_batch_may_mix_failures_with_constraint_values():
+    optimizer = Optimizer(BOX, seed=0)
+    x = optimizer.ask()[:3]
+    optimizer.tell(x, [np.nan, 2, 1], [np.nan, [1, 1], [1, -1]])
+    assert (optimizer.result.fun, optimizer.result.nfev) == (2, 3)
