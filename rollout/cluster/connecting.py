@@ -26,6 +26,7 @@ NODE_OPTIONS: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU":
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR}
 # A socket's path has 103 bytes at most. Ray adds 64 to the folder's, and our own folder adds 17.
 _LONGEST_TEMPORARY_PATH = 22
+_SHORT_FOLDER = "/tmp"
 _CONNECT_SECONDS = 5
 _STARTS = 3
 _LAST_SECONDS = 1
@@ -69,7 +70,9 @@ def private_settings() -> Iterator[None]:
 
 def _short_temporary_folder() -> str:
     fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
-    return tempfile.mkdtemp(prefix="optloom-", dir=None if fits else "/tmp")
+    # Windows has no /tmp, and needs none: Ray's sockets are not files there.
+    usable = os.name == "posix" and os.access(_SHORT_FOLDER, os.W_OK | os.X_OK)
+    return tempfile.mkdtemp(prefix="optloom-", dir=_SHORT_FOLDER if usable and not fits else None)
 
 
 def _start_private(cpus: int, attempt: int = 1) -> _PrivateRay:

@@ -152,6 +152,9 @@ class RayPool(Pool):
                 raise InputError("a worker cannot import this optloom; install the same on every node") from None
             error.cause.add_note(f"On the worker:\n{error}")
             raise error.cause from None
+        except exceptions.RuntimeEnvSetupError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise InputError(f"Ray could not set up the job's runtime environment for a worker: {cause}") from None
         except exceptions.OutOfMemoryError:
             raise TaskLost("Ray ended its process because the node ran out of memory", "memory") from None
         except _DEATHS as error:

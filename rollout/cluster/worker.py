@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -118,8 +118,8 @@ def _explain(status: int, errors: str) -> tuple[str, str]:
     place = users_place(re.findall(r'File "(.+)", line (\d+) in', main_thread))
     if re.search(r"^Timeout \(", errors, re.MULTILINE):
         return f"it ran past the timeout{place}, and its process was ended", "timeout"
-    if status == -signal.SIGKILL:
+    killer = {-number: number.name for number in signal.Signals}.get(status)  # Windows reports no signals.
+    if killer == "SIGKILL":
         return "its process was killed by SIGKILL, as happens when memory runs out", "memory"
-    with suppress(ValueError):
-        return f"its process died of {signal.Signals(-status).name}{place}", "crashed"
-    return f"its process exited with status {status}", "crashed"
+    end = f"died of {killer}" if killer else f"exited with status {status}"
+    return f"its process {end}{place}", "crashed"

@@ -1,6 +1,8 @@
 import os
+import signal
 import socket
 import sys
+import tempfile
 import time
 from ipaddress import ip_address
 
@@ -108,6 +110,39 @@ def test_what_cannot_run_on_workers_is_refused():
 def test_a_worker_with_another_version_refuses():
     with pytest.raises(InputError, match=r"the driver has 0\.0\.0"):
         execute(Setup("0.0.0", None, (), None), 1, b"")
+
+
+def test_workers_need_neither_tmp_nor_sigkill(tmp_path, monkeypatch):
+    from optloom.rollout.cluster import connecting, worker
+
+    monkeypatch.delattr(signal, "SIGKILL")
+    assert worker._explain(0xC0000005, "") == ("its process exited with status 3221225477", "crashed")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # long, as under a Windows user's profile
+    monkeypatch.setattr(connecting, "_SHORT_FOLDER", str(tmp_path / "absent"))
+    assert os.path.dirname(connecting._short_temporary_folder()) == str(tmp_path)
+
+
+BAD_ENVIRONMENT = """
+import optloom, ray
+from optloom.rollout.cluster.connecting import NODE_OPTIONS, private_settings
+from ray.cluster_utils import Cluster
+
+with private_settings():
+    cluster = Cluster()
+    cluster.add_node(num_cpus=1, **NODE_OPTIONS)
+    ray.init(address=cluster.address, runtime_env={"working_dir": "file:///absent/code.zip"})
+    try:
+        optloom.run("generated", count=1, budget=20, pipeline="cma")
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+"""
+
+
+def test_a_runtime_environment_that_fails_is_one_line(processes):
+    _, _, errors = processes.finish(processes.start("-c", BAD_ENVIRONMENT))
+    assert "InputError: Ray could not set up the job's runtime environment" in errors.splitlines()[-1], errors
+    assert "code.zip" in errors.splitlines()[-1]
 
 
 def test_a_wrong_address_is_one_line():
