@@ -20,6 +20,7 @@ from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 
 from ...problems.errors import InputError
+from .forks import inherited_ray
 
 # Without a TPU count, Ray asks a cloud's metadata service for it.
 NODE_OPTIONS: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}, "object_store_memory": 500_000_000}
@@ -101,7 +102,7 @@ def _private_is_running() -> bool:
 def stop_private() -> None:
     """End the private Ray, if there is one, and remove its files."""
     global _private
-    if _private is not None:
+    if _private is not None and not inherited_ray():
         if not _private.address or _private_is_running():
             ray.shutdown()
             reset_auth_token_state()

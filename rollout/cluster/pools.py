@@ -1,13 +1,12 @@
 """Pools of workers: in this process, on a private Ray, or on the user's cluster."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
 from ...problems.errors import InputError
-from .cpus import available_cpus
+from .forks import inherited_ray
 from .worker import TaskLost, blas_threads
 
 Value = TypeVar("Value")
@@ -120,9 +119,8 @@ def workers_pool(
         if workers == 0:
             yield Pool()
             return
-        from .connecting import connection
-        from .ray_pool import RayPool
+        from .ray_pool import ray_pool
+        from .relay import relayed_pool
 
-        local_workers = workers or max(int(available_cpus() / cpus_per_worker), 1)
-        with connection(address, math.ceil(local_workers * cpus_per_worker)) as link:
-            yield RayPool(link, local_workers if link.private else workers, cpus_per_worker)
+        with (relayed_pool if inherited_ray() else ray_pool)(workers, address, cpus_per_worker) as pool:
+            yield pool

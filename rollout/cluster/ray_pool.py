@@ -1,10 +1,12 @@
 """A pool whose calls are Ray tasks."""
 
+import math
 import site
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +18,8 @@ from ray import cloudpickle, exceptions
 
 from ...problems.errors import InputError
 from ...problems.files import imported_files
-from .connecting import Link
+from .connecting import Link, connection
+from .cpus import available_cpus
 from .pools import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 
@@ -42,7 +45,7 @@ def _require_ray() -> None:
         raise RuntimeError("the pool is closed")
 
 
-def _pack(value: Any) -> bytes:
+def pack(value: Any) -> bytes:
     try:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:
@@ -67,7 +70,7 @@ def _neighbours() -> list[ModuleType]:
     ]
 
 
-def _setup(private: bool) -> Setup:
+def worker_setup(private: bool) -> Setup:
     """Workers of a private Ray import what the driver can. Other nodes may lack the files, so code goes by value."""
     from ...operators.plugins import plugin_operators
 
@@ -78,16 +81,16 @@ def _setup(private: bool) -> Setup:
         version=version("optloom"),
         folder=str(Path.cwd()) if private else None,
         import_paths=tuple(map(str, sys.path)) if private else (),
-        plugins=_pack(plugins) if plugins else None,
+        plugins=pack(plugins) if plugins else None,
     )
 
 
 class RayPool(Pool):
-    def __init__(self, link: Link, workers: int | None, cpus_per_worker: float) -> None:
+    def __init__(self, link: Link, workers: int | None, cpus_per_worker: float, setup: Setup) -> None:
         self._workers = workers
         self._link = link
         self._cpus_per_worker = cpus_per_worker
-        self._setup = _setup(link.private)
+        self._setup = setup
         self._resources: dict[str, float] = ray.cluster_resources()
         self._counted = time.monotonic()
 
@@ -111,7 +114,7 @@ class RayPool(Pool):
 
     def share(self, value: Any) -> Any:
         _require_ray()
-        return _Shared(ray.put(_pack(value)))
+        return _Shared(ray.put(pack(value)))
 
     def submit(
         self,
@@ -133,7 +136,7 @@ class RayPool(Pool):
             if isinstance(argument, _Shared):
                 plain[index] = SharedArgument(len(references))
                 references.append(argument.reference)
-        ticket = task.remote(self._setup, max(int(num_cpus), 1), _pack((function, plain)), *references)
+        ticket = task.remote(self._setup, max(int(num_cpus), 1), pack((function, plain)), *references)
         self._link.uncollected.add(ticket)
         return ticket
 
@@ -159,3 +162,13 @@ class RayPool(Pool):
             raise TaskLost("Ray ended its process because the node ran out of memory", "memory") from None
         except _DEATHS as error:
             raise TaskLost(f"its worker or node died ({type(error).__name__})") from None
+
+
+@contextmanager
+def ray_pool(
+    workers: int | None, address: str | None, cpus_per_worker: float, setup: Setup | None = None
+) -> Iterator[RayPool]:
+    local_workers = workers or max(int(available_cpus() / cpus_per_worker), 1)
+    with connection(address, math.ceil(local_workers * cpus_per_worker)) as link:
+        count = local_workers if link.private else workers
+        yield RayPool(link, count, cpus_per_worker, setup or worker_setup(link.private))

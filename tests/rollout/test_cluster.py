@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from ipaddress import ip_address
+from pathlib import Path
 
 import numpy as np
 import optloom
@@ -119,7 +120,7 @@ def test_workers_need_neither_tmp_nor_sigkill(tmp_path, monkeypatch):
     assert worker._explain(0xC0000005, "") == ("its process exited with status 3221225477", "crashed")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # long, as under a Windows user's profile
     monkeypatch.setattr(connecting, "_SHORT_FOLDER", str(tmp_path / "absent"))
-    assert os.path.dirname(connecting._short_temporary_folder()) == str(tmp_path)
+    assert Path(connecting._short_temporary_folder()).parent == tmp_path
 
 
 BAD_ENVIRONMENT = """
@@ -143,6 +144,44 @@ def test_a_runtime_environment_that_fails_is_one_line(processes):
     _, _, errors = processes.finish(processes.start("-c", BAD_ENVIRONMENT))
     assert "InputError: Ray could not set up the job's runtime environment" in errors.splitlines()[-1], errors
     assert "code.zip" in errors.splitlines()[-1]
+
+
+FORKS = """
+import multiprocessing, os, sys, time
+import optloom, pytest
+from optloom.rollout.cluster import workers_pool
+
+class Refusal(Exception):
+    pass
+
+def refuse():
+    raise Refusal
+
+def search(workers):
+    return optloom.minimize(lambda x: x @ x, [(-1, 2)] * 2, budget=12, batch=2, seed=0, workers=workers).fun
+
+def parents_workers():
+    with workers_pool(2) as pool:
+        return set(pool.map(os.getppid, [()] * 4))
+
+expected, before = search(0), parents_workers()
+if not os.fork():
+    assert search(2) == expected
+    with workers_pool(1) as pool, pytest.raises(Refusal):
+        pool.map(refuse, [()])
+    sys.exit(7)  # with every exit handler, unlike a child of `multiprocessing`
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+with multiprocessing.get_context("fork").Pool(1) as children:  # It ends them with SIGTERM.
+    children.apply_async(time.sleep, [60])
+    time.sleep(0.2)
+assert parents_workers() == before and search(2) == expected
+"""
+
+
+def test_a_forked_child_gets_workers_and_leaves_its_parent_s_alone(processes):
+    status, _, errors = processes.finish(processes.start("-c", FORKS))
+    assert (status, "Traceback" in errors) == (0, False), errors
+    processes.assert_none_left()
 
 
 def test_a_wrong_address_is_one_line():
