@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..operators.outcome import Outcome
-from ..operators.sample import sample_points
+from ..operators.sample import Sample, sample_points
+from ..operators.scoring import Evaluated, NoiseCheck, solved_cost
 from ..operators.seeds import stream
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
-from ..problems.measures import SOLVED_ERROR, Trace
+from ..problems.measures import Trace
 from ..problems.problem import Problem
 
 INFEASIBLE = 1e20
@@ -52,6 +53,15 @@ class Objective:
         self._first_costs: list[float] = []
         self._recent: dict[bytes, Floats] = {}
         self._free_calls = 0
+        self._calls = 0  # A batch is evaluated whole, and then charged point by point.
+        self._check = NoiseCheck(solved_cost(problem), False) if problem.noise_free else NoiseCheck.of(problem)
+        self._first: Evaluated | None = None
+        self._best_values = np.empty(0)
+
+    @property
+    def left(self) -> int:
+        """The evaluations that the optimizer may still use."""
+        return max(self._budget - self._check.reserve, 1) - self._calls
 
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Some libraries copy their problem; the copies must share one budget.
@@ -103,40 +113,58 @@ class Objective:
         """The values, and each point's rank as (violation, cost)."""
         if self.over:
             raise SearchOver
-        batch = points.reshape(-1, self._problem.dim)[: self._budget - self.evaluations]
+        batch = points.reshape(-1, self._problem.dim)[: self.left]
         try:
             values = self._problem.evaluate(batch)
+            self.take(batch, values)
         except BaseException as error:  # Kept, because the optimizer may swallow it or wrap it in its own.
             self.over, self.failure = True, error
             raise
+        if self.over:
+            raise SearchOver
         self._free_calls = 0
-        ranks = []
-        for index, (cost, *limits) in enumerate(values.tolist()):
-            violation = sum(0.0 if limit >= 0 else -limit for limit in limits) if limits else 0.0
-            ranks.append((violation, cost) if math.isfinite(cost) and violation < math.inf else _NONE_YET)
-            self._charge(batch, index, ranks[-1])
-            if self.over:
-                raise SearchOver
         if self.constrained:
             self._recent.update(zip(map(np.ndarray.tobytes, batch), values.copy(), strict=True))
             while len(self._recent) > REMEMBERED_POINTS:
                 del self._recent[next(iter(self._recent))]
-        return values, ranks
+        return values, list(map(_rank, values.tolist()))
 
-    def _charge(self, batch: Floats, index: int, rank: tuple[float, float]) -> None:
+    def take(self, batch: Floats, values: Floats) -> None:
+        """Charge evaluated points, up to one that proves to be at the optimum."""
+        self._calls += len(batch)
+        for index, row in enumerate(self._problem.without_noise(batch, values).tolist()):
+            if self._charge(batch[index], row) and self._best <= (0, self._check.target):
+                self._check_best()
+                if self._check.met:
+                    break
+        self.over = self._check.met or self.left <= 0
+
+    def _charge(self, point: Floats, row: list[float]) -> bool:
+        """Whether the point is the best so far."""
         self.evaluations += 1
-        self.over = self.evaluations >= self._budget
-        violation, cost = rank
+        rank = violation, cost = _rank(row)
         if self.evaluations <= self._sample_size and not violation:
             self._first_costs.append(cost)
-        if rank < self._best:
-            self._best, self._best_x, self._best_cost = rank, batch[index].copy(), cost
-            if not violation:
-                self._improvements[self.evaluations] = cost
-                optimum = self._problem.optimum
-                self.over |= optimum is not None and cost - optimum <= SOLVED_ERROR
+        if not rank < self._best:
+            return False
+        self._best, self._best_x, self._best_cost, self._best_values = rank, point.copy(), cost, np.array(row)
+        self._first = self._first or (self._best_x, self._best_values)
+        if not violation:
+            self._improvements[self.evaluations] = cost
+        return True
 
-    def outcome(self, starts: int) -> Outcome:
+    def _check_best(self) -> None:
+        check, first = self._check, self._first
+        check.begin((self._best_x, self._best_values), first if first and first[0] is not self._best_x else None)
+        while check.point is not None and self._calls < self._budget:
+            [row] = self._problem.evaluate(check.point[None])
+            self._calls += 1
+            self._charge(check.point, row.tolist())
+            check.tell(row)
+
+    def finish(self, starts: int) -> Outcome:
+        if self._check.reserve and self._first:
+            self._check_best()
         first = self._first_costs or [math.inf]
         return Outcome(
             x=self._best_x,
@@ -148,32 +176,44 @@ class Objective:
             start_cost=min(first),
             sample_median=sorted(first)[len(first) // 2],
             pipeline=None,
+            noisy=bool(self._check.noisy),
         )
 
 
-def run_baseline(optimizer: Callable[..., Any], problem: Problem, budget: int, seed: int) -> Outcome:
+def _rank(row: list[float]) -> tuple[float, float]:
+    """(violation, cost); last of all for a point that failed."""
+    violation = sum(0.0 if limit >= 0 else -limit for limit in row[1:]) if len(row) > 1 else 0.0
+    return (violation, row[0]) if math.isfinite(row[0]) and violation < math.inf else _NONE_YET
+
+
+def run_baseline(
+    optimizer: Callable[..., Any], problem: Problem, budget: int, seed: int, spent: Sample | None = None
+) -> Outcome:
     """Call `optimizer(fun, bounds, budget, seed)` until the budget is spent or a known optimum is reached.
 
     What it returns is ignored. If it returns early, it is started again with the rest of the budget and a new seed;
     `generations` counts the starts. Its first evaluations, as many as a first sample has, give the start cost.
+    The points in `spent` are charged first, and the optimizer does not see them.
     """
     space = problem.space
     fun = Objective(problem, budget, len(sample_points(space, budget, seed)))
+    if spent:
+        fun.take(space.to_box(spent.x), spent.values)
     seeds, starts = stream(seed, 1), 0
     while not fun.over:
         before, start_seed = fun.evaluations, int(seeds.integers(1, SEEDS)) if starts else seed % SEEDS
         starts += 1
         try:
-            optimizer(fun, np.column_stack([space.lower, space.upper]), budget - before, start_seed)
+            optimizer(fun, np.column_stack([space.lower, space.upper]), fun.left, start_seed)
         except SearchOver:
             break
         except Exception:
             if not fun.over:  # Otherwise this is how a library passes on what `fun` raised.
                 raise
         if fun.evaluations == before and not fun.over:
-            if not before:
+            if starts == 1:
                 raise InputError("the baseline returned without calling `fun`")
             break  # What is left is too little for it.
     if fun.failure is not None:
         raise fun.failure
-    return fun.outcome(starts)
+    return fun.finish(starts)

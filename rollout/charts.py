@@ -11,7 +11,7 @@ import numpy as np
 from ..problems.arrays import Floats, Ints
 from ..problems.kinds import Kind
 from ..problems.measures import SOLVED_ERROR
-from .records import GAP, episode_tables, read_trace
+from .records import ERROR, FINISHED, GAP, episode_tables, read_trace
 from .results import Results
 from .summary import pipelines_text, printable, table
 
@@ -74,7 +74,7 @@ def _spread_out(results: Results, columns: str) -> list[Any]:
     """At most about `_EPISODES` finished episodes. The multiplier scatters them over any pattern in the suite."""
     stride = math.ceil(results.shape[0] * results.shape[1] / _EPISODES)
     query = f"""SELECT {columns} FROM episodes JOIN problems USING (problem)
-                WHERE status = 'ok' AND (problem * ? + repeat) * 2654435761 % 4294967296 < ? ORDER BY problem, repeat"""
+                WHERE {FINISHED} AND (problem * ? + repeat) * 2654435761 % 4294967296 < ? ORDER BY problem, repeat"""
     return list(results.rows(query, results.shape[1], 2**32 // stride))
 
 
@@ -90,8 +90,10 @@ def _convergence(board: "Board", results: Results) -> None:
     )
     marks = {name: _marks(budget) for name, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
     errors = defaultdict(list)
-    for name, optimum, *trace in _spread_out(results, f"{group}, optimum, trace_evaluations, trace_costs"):
-        if name in marks and optimum is not None:
+    for name, optimum, noisy, *trace in _spread_out(
+        results, f"{group}, optimum, noisy, trace_evaluations, trace_costs"
+    ):
+        if name in marks and optimum is not None and not noisy:
             errors[name].append((read_trace(*trace).best_at(marks[name]) - optimum) / kind.error_unit(optimum))
     for name, curves in errors.items():
         reached = np.searchsorted(-kind.targets, -np.array(curves), side="right").mean(axis=0) / len(kind.targets)
@@ -113,17 +115,18 @@ def _problems(board: "Board", results: Results) -> None:
     query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
     for problem, name, budget, optimum in list(results.rows(query, _PROBLEM_CHARTS)):
         marks = _marks(budget)
-        query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND status = 'ok' LIMIT 100"
-        if curves := [read_trace(*trace).best_at(marks) for trace in results.rows(query, problem)]:
+        query = f"SELECT noisy, trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND {FINISHED} LIMIT 100"
+        episodes = list(results.rows(query, problem))
+        if curves := [read_trace(*trace).best_at(marks) for _, *trace in episodes]:
             measure, values = "cost", np.median(curves, axis=0)
-            if optimum is not None:
+            if optimum is not None and not any(noisy for noisy, *_ in episodes):
                 measure, values = _shown(kind, (values - optimum) / kind.error_unit(optimum))
             _curve(board, f"4_median_{measure}/{printable(name, 60)} (number {problem})", marks, values)
 
 
 def _distributions(board: "Board", results: Results) -> None:
     kind = results.kind
-    rows = _spread_out(results, f"reward, score, {GAP if kind.built else 'best_cost - optimum'}, evaluations, seconds")
+    rows = _spread_out(results, f"reward, score, {GAP if kind.built else ERROR}, evaluations, seconds")
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
     measures = [("reward", reward), ("score", score), _shown(kind, error), (kind.steps, evaluations)]
     for name, values in (*measures, ("seconds", seconds)):

@@ -1,7 +1,7 @@
-"""Digests of what a run depends on, so that a resumed run notices a change."""
+"""Digests of what no stored point can show: a problem's bounds or data, and the method that searches."""
 
+import ast
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ..problems.files import imported_files
+from ..problems.choosing import Name
 from ..problems.kinds import AnyProblem
 from ..problems.problem import Problem
+from ..problems.sources import helper_files, statements
+from .records import BOX_DIGEST
 
 _LENGTH = 16
+_BOX_ROWS = [0, 1, 4, 5]  # Bounds and flags. The other rows hold logarithms, which vary with the machine.
 
 
 def _digest(parts: Iterable[bytes]) -> str:
@@ -65,17 +68,50 @@ def problem_digest(problem: AnyProblem) -> str:
     if not isinstance(problem, Problem):
         rules = getattr(problem, "rules", None)
         return problem.digest() + (_class_digest(rules) if isinstance(rules, type) else "")
-    constraints = [(limit.fun, limit.args, limit.limits) for limit in problem.constraints]
-    return value_digest((problem.space.table, problem.fun, problem.args, constraints, problem.noisy))
+    return BOX_DIGEST + value_digest(problem.space.table[_BOX_ROWS])
 
 
-def file_digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
-    """Of the given files and the modules beside them that they import, by file name, so that a folder may move."""
-    files = {Path(path).expanduser().resolve() for path in paths}
-    folders = {file.parent for file in files}
-    for module in imported_files() if files else ():
-        file = Path(str(module.__file__))
-        if file.stem == module.__name__ and file.parent in folders:
-            files.add(file)
-    contents = sorted((file.name, file.read_bytes().replace(b"\r\n", b"\n")) for file in files)
-    return {name: _digest(text for other, text in contents if other == name) for name, _ in contents}
+def file_digests(paths: Iterable[Name], objective_files: Iterable[Name], names: Iterable[str]) -> dict[str, str]:
+    """Of the given files and their helpers, by file name, so that a folder may move.
+
+    An objective may be mended, so of a file that also holds objectives only what `names` and operators use counts.
+    """
+    mixed = {Path(path).expanduser().resolve() for path in objective_files}
+    contents: set[tuple[str, bytes]] = set()
+    for file in {Path(path).expanduser().resolve() for path in paths}:
+        code, whole = statements(file), {file}
+        if file in mixed:
+            code, whole = _used_by(code, {*names, "*"}), set()
+            contents.add((f"the method in {file.name}", "\n".join(map(ast.unparse, code)).encode()))
+        for part in whole | helper_files(file.parent, code):
+            contents.add((part.name, part.read_bytes().replace(b"\r\n", b"\n")))
+    ordered = sorted(contents)
+    return {name: _digest(text for other, text in ordered if other == name) for name, _ in ordered}
+
+
+def _used_by(code: list[ast.stmt], names: set[str]) -> list[ast.stmt]:
+    """The statements that declare an operator or set one of the names, and those that they use in turn."""
+    used: set[ast.stmt] = set()
+    while new := {part for part in code if names & _set_by(part) or "operator" in _named_in(part)} - used:
+        used |= new
+        names = names.union(*map(_named_in, new))
+    return [part for part in code if part in used]
+
+
+def _named_in(code: ast.AST) -> set[str]:
+    named = (node for node in ast.walk(code) if isinstance(node, ast.Name | ast.Attribute))
+    return {node.id if isinstance(node, ast.Name) else node.attr for node in named}
+
+
+def _set_by(code: ast.AST) -> set[str]:
+    """The names that a statement binds, or may change in place."""
+    match code:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+            return {name}
+        case ast.alias():
+            return {code.asname or code.name.partition(".")[0]}
+        case ast.Attribute(value=base, ctx=ast.Store()) | ast.Subscript(value=base, ctx=ast.Store()):
+            return _named_in(base)
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=base))):
+            return _named_in(base)
+    return set().union(*map(_set_by, ast.iter_child_nodes(code)))

@@ -1,25 +1,25 @@
-"""The rows of a run's database, and its format."""
+"""The rows of a run's database."""
 
-import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..problems.arrays import Floats
 from ..problems.errors import InputError
-from ..problems.kinds import FUNCTIONS, Kind
-from ..problems.measures import Trace
+from ..problems.kinds import Kind
+from ..problems.measures import SOLVED_ERROR, Trace
 
-FORMAT_VERSION = 2  # Version 1 lacks the kind, `solutions` and `maps`, which a run of functions does not use.
 DATABASE = "run.sqlite"
 OK = "ok"
+INFEASIBLE = "infeasible"
 MISSING = "missing"
-_APPLICATION = int.from_bytes(b"loom")
-_PATIENCE_SECONDS = 600  # A reader of a large run holds the writer up.
+BOX_DIGEST = "box "  # begins a function's digest. Before format 3 that covered its code too
+FINISHED = f"status IN ('{OK}', '{INFEASIBLE}')"
 
 
 class ProblemRecord(NamedTuple):
@@ -69,22 +69,15 @@ class EpisodeRecord(NamedTuple):
     trace_evaluations: bytes = b""
     trace_costs: bytes = b""
     features: bytes = b""
+    noisy: bool = False  # its costs are lucky draws, so it has no score
+    probes: bytes = b""  # see `pack_probes`
     solution: SolutionRecord | None = None  # has a table of its own, since it can be large
 
 
 EPISODE_COLUMNS = EpisodeRecord._fields[:-1]
-GAP = "100.0 * (best_cost - optimum) / iif(optimum, abs(optimum), 1)"
-SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    f"""CREATE TABLE problems (problem INTEGER PRIMARY KEY, {", ".join(ProblemRecord._fields)}, digest,
-        UNIQUE (identity))""",
-    f"CREATE TABLE episodes ({', '.join(EPISODE_COLUMNS)}, PRIMARY KEY (problem, repeat))",
-    f"""CREATE TABLE solutions (problem, repeat, {", ".join(SolutionRecord._fields)},
-        PRIMARY KEY (problem, repeat))""",
-    "CREATE TABLE maps (problem INTEGER PRIMARY KEY, coordinates)",
-)
+GAP = "100.0 * (best_cost - optimum) / coalesce(nullif(abs(optimum), 0), 1)"
+ERROR = "CASE WHEN NOT noisy THEN best_cost - optimum END"
+BELOW_OPTIMUM = f"{ERROR} < -{SOLVED_ERROR} - 1e-9 * abs(optimum)"
 
 
 def episode_tables(kind: Kind) -> str:
@@ -95,6 +88,37 @@ def read_trace(evaluations: bytes, costs: bytes) -> Trace:
     return Trace(np.frombuffer(evaluations, "<i8"), np.frombuffer(costs, "<f8"))
 
 
+class StoredPoint(NamedTuple):
+    """What one finished episode tells of its objective."""
+
+    problem: int
+    probes: bytes
+    best_x: bytes
+    best_cost: float
+    violation: float
+
+
+class Probes(NamedTuple):
+    """Evaluations of one episode by which its objective is known. A row is a point in the box, then its values."""
+
+    typical: Floats  # a row to evaluate again on resuming, or none
+    shared: Floats  # rows at points that other runs of the problem evaluate too
+    steady: bool  # whether the objective is known to have no noise
+
+
+def pack_probes(probes: Probes) -> bytes:
+    """The number of typical rows, the length of a row and `steady`; then all rows."""
+    return np.concatenate(
+        [(*probes.typical.shape, probes.steady), probes.typical, probes.shared], axis=None, dtype="<f8"
+    ).tobytes()
+
+
+def read_probes(packed: bytes) -> Probes:
+    numbers = np.frombuffer(packed, "<f8") if packed else np.array([0, 1.0, 0])
+    rows = numbers[3:].reshape(-1, int(numbers[1]))
+    return Probes(rows[: int(numbers[0])], rows[int(numbers[0]) :], bool(numbers[2]))
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
     try:
@@ -103,37 +127,3 @@ def reading(folder: Path) -> Iterator[None]:
         raise
     except (sqlite3.Error, zlib.error, ValueError, TypeError, LookupError) as error:
         raise InputError(f"{folder / DATABASE} is damaged: {' '.join(str(error).split())[:200]}") from error
-
-
-def connect(folder: Path) -> sqlite3.Connection:
-    """Open a run's database and check it. It may be empty, if its run was killed before it began."""
-    database = sqlite3.connect(folder / DATABASE, timeout=_PATIENCE_SECONDS, check_same_thread=False)
-    try:
-        with reading(folder):
-            database.execute("PRAGMA trusted_schema = OFF")
-            if is_empty(database):
-                return database
-            if _pragma(database, "application_id") != _APPLICATION:
-                raise InputError(f"{folder / DATABASE} is not the database of an optloom run")
-            if (version := _pragma(database, "user_version")) > FORMAT_VERSION:
-                raise InputError(f"{folder} has format version {version}, and this optloom reads {FORMAT_VERSION}")
-            if (verdict := _pragma(database, "quick_check(1)")) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-    except InputError:
-        database.close()
-        raise
-    return database
-
-
-def is_empty(database: sqlite3.Connection) -> bool:
-    return not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
-
-
-def read_header(database: sqlite3.Connection) -> dict[str, Any]:
-    """`settings`, `versions`, `label`, `kind` and `feature_names`."""
-    stored = {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM run")}
-    return {"kind": FUNCTIONS.name} | stored
-
-
-def _pragma(database: sqlite3.Connection, name: str) -> Any:
-    return database.execute(f"PRAGMA {name}").fetchone()[0]

@@ -15,7 +15,8 @@ from ..problems.arrays import Flags, Floats, Ints
 from ..problems.errors import InputError
 from ..problems.kinds import KINDS
 from ..problems.measures import Trace
-from .records import DATABASE, GAP, MISSING, OK, ProblemRecord, connect, is_empty, read_header, read_trace, reading
+from .database import connect, is_empty, read_header
+from .records import DATABASE, FINISHED, GAP, INFEASIBLE, MISSING, OK, ProblemRecord, read_trace, reading
 from .solutions import unpack_solution
 from .summary import summary_text
 
@@ -23,11 +24,11 @@ MARKS = 64
 
 
 class Results:
-    """Arrays are indexed (problem, repeat, ...). Where `status` is not 'ok', measures are NaN and counts are 0."""
+    """Arrays are indexed (problem, repeat, ...). Where not `finished`, measures are NaN and counts are 0."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verify: bool = True) -> None:
         self.folder = folder
-        self._database = connect(folder)
+        self._database = connect(folder, verify)
         weakref.finalize(self, self._database.close)
         with reading(folder):
             if is_empty(self._database):
@@ -63,12 +64,22 @@ class Results:
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
-        """'ok', 'error', 'timeout', 'memory', 'crashed', or 'missing' for an episode that has not run yet."""
+        """'ok', 'infeasible', 'error', 'timeout', 'memory', 'crashed', or 'missing' if it has not run yet."""
         return self._column("status", MISSING, object).astype(str)
 
     @property
     def ok(self) -> Flags:
         return np.asarray(self.status == OK)
+
+    @property
+    def finished(self) -> Flags:
+        """Whether the episode ran to its end, with or without a feasible result."""
+        return np.isin(self.status, (OK, INFEASIBLE))
+
+    @cached_property
+    def noisy(self) -> Flags:
+        """Whether the episode's costs are lucky draws: the problem is noisy and gives no noise-free cost."""
+        return self._column("noisy", False, bool)
 
     @cached_property
     def causes(self) -> NDArray[np.object_]:
@@ -85,7 +96,7 @@ class Results:
 
     @cached_property
     def score(self) -> Floats:
-        """NaN where the optimum is unknown."""
+        """NaN where the optimum is unknown, or the episode is `noisy`."""
         return self._column("score")
 
     @cached_property
@@ -146,10 +157,10 @@ class Results:
 
     @cached_property
     def hits(self) -> Floats:
-        """(problem, repeat, 51): the first evaluation within each target; inf for a miss, NaN with no optimum."""
+        """(problem, repeat, 51): the first evaluation within each target; inf for a miss, NaN with no score."""
         hits = np.full((*self.shape, len(self.kind.targets)), np.nan)
         for problem, repeat, trace in self.traces():
-            if (optimum := self.problems[problem].optimum) is not None:
+            if (optimum := self.problems[problem].optimum) is not None and not self.noisy[problem, repeat]:
                 hits[problem, repeat] = self.kind.hits(trace, optimum)
         return hits
 
@@ -187,10 +198,10 @@ class Results:
             return read_trace(*(found[0] if found else (b"", b"")))
 
     def traces(self) -> Iterator[tuple[int, int, Trace]]:
-        """(problem, repeat, trace) of each episode whose status is 'ok'."""
-        query = "SELECT problem, repeat, trace_evaluations, trace_costs FROM episodes WHERE status = ? ORDER BY 1, 2"
+        """(problem, repeat, trace) of each finished episode."""
+        query = f"SELECT problem, repeat, trace_evaluations, trace_costs FROM episodes WHERE {FINISHED} ORDER BY 1, 2"
         with reading(self.folder):
-            for problem, repeat, evaluations, costs in self.rows(query, OK):
+            for problem, repeat, evaluations, costs in self.rows(query):
                 yield problem, repeat, read_trace(evaluations, costs)
 
     def _built(self, name: str, problem: int, repeat: int) -> bytes:

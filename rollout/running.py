@@ -3,7 +3,8 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,10 +25,12 @@ from .charts import Progress, draw
 from .cluster import check_workers, workers_pool
 from .fingerprints import file_digests, value_digest
 from .planning import Method, check_numbers, describe, read_building, read_method, versions
-from .records import OK, EpisodeRecord
+from .probes import first_change
+from .records import INFEASIBLE, OK, EpisodeRecord, StoredPoint
 from .results import Results
 from .scheduling import Scheduler
 from .store import BOARD_FOLDER, Store, open_store, writing
+from .summary import below_optimum_text
 from .tasks import FEATURE_NAMES, Job
 
 _LOG_SECONDS = 10  # between updates of a bar that goes to a file
@@ -92,6 +95,9 @@ def run(
     check_device(device)
 
     problem_files = [source for source in sources if source.lower().endswith(".py")]
+    # No stored point shows what the rules of routes do, so their files count whole.
+    digested, objective_files = (problem_files, []) if kind.built else ([], problem_files)
+    method_names = [given.rpartition(":")[2] for given in (controller, baseline) if isinstance(given, str)]
     settings = method.settings | {
         "problems": [Path(source).name for source in sources if not is_data_file(source)] or None,
         "count": len(chosen),
@@ -99,9 +105,8 @@ def run(
         "budget": None if budget is None else str(budget),
         "repeats": int(repeats),
         "seed": int(seed),
-        "files": file_digests([*problem_files, *plugin_files, *method.files]),
+        "files": file_digests([*digested, *plugin_files, *method.files], objective_files, method_names),
         "plugins": _plugin_digests(method),
-        "optloom": versions()["optloom"],
     }
     header = {"label": label or method.name, "settings": settings, "versions": versions()}
     header |= {"kind": kind.name, "feature_names": () if kind.built else FEATURE_NAMES}
@@ -118,17 +123,24 @@ def run(
         method.builder,
     )
     total = len(chosen) * int(repeats)
+
+    def recheck(stored: Iterable[StoredPoint]) -> str:
+        with workers_pool(workers, address) as pool:
+            return first_change(pool, chosen, stored, timeout, job.remote)
+
     with (
         _folder(out) as folder,
-        open_store(folder, header, describe(chosen, budget)) as store,
+        open_store(folder, header, partial(describe, chosen, budget), recheck) as store,
         _reporting(store, total, charts=out is not None) as means,
     ):
-        results = Results(folder)
+        results = Results(folder, verify=False)  # The store has done that.
         if means.finished < total:
             with workers_pool(workers, address) as pool:
                 pending = store.pending(*results.shape)
                 scheduler = Scheduler(pool, job, designing, pending, total - means.finished)
                 _store_all(scheduler.batches(), store, means, total, progress)
+    if below := below_optimum_text(results):
+        warnings.warn(below, RuntimeWarning, stacklevel=2)
     return results
 
 
@@ -173,7 +185,7 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
     finally:
         if board:
             with writing(store.folder), board:
-                results = Results(store.folder)
+                results = Results(store.folder, verify=False)
                 store.write_results(failed_too=True)
                 if not store.kind.built:
                     store.write_operators(results.operator_counts)
@@ -188,7 +200,7 @@ def _store_all(
     pace: dict[str, Any] = {"miniters": 0, "smoothing": 0, "mininterval": 0.1 if sys.stderr.isatty() else _LOG_SECONDS}
     with tqdm(total=total, initial=means.finished, unit="episode", disable=hidden, **pace) as bar:
         for records in batches:
-            finished = [record for record in records if record.status == OK]
+            finished = [record for record in records if record.status in (OK, INFEASIBLE)]
             failed += len(records) - len(finished)
             if records:
                 store.add(records)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..problems.kinds import Kind
-from .records import GAP, episode_tables
+from .records import BELOW_OPTIMUM, ERROR, FINISHED, GAP, INFEASIBLE, episode_tables
 
 if TYPE_CHECKING:
     from .results import Results
@@ -20,13 +20,13 @@ class _Column(NamedTuple):
 
 
 def _columns(kind: Kind) -> list[_Column]:
-    counts = [_Column("episodes", "count(*)", "{:,}"), _Column("failed", "sum(status != 'ok')", "{:,}")]
+    counts = [_Column("episodes", "count(*)", "{:,}"), _Column("failed", f"sum(NOT {FINISHED})", "{:,}")]
     measures = [
         _Column("reward", "avg(reward)", "{:.4f}"),
         _Column("score", "avg(score)", "{:.4f}"),
-        _Column("solved", f"avg({GAP if kind.built else 'best_cost - optimum'} <= {kind.targets[-1]:g})", "{:.0%}"),
-        _Column(kind.steps, "avg(iif(status = 'ok', evaluations, NULL))", "{:,.0f}"),
-        _Column("seconds", "avg(iif(status = 'ok', seconds, NULL))", "{:.3f}"),
+        _Column("solved", f"avg({GAP if kind.built else ERROR} <= {kind.targets[-1]:g})", "{:.0%}"),
+        _Column(kind.steps, f"avg(CASE WHEN {FINISHED} THEN evaluations END)", "{:,.0f}"),
+        _Column("seconds", f"avg(CASE WHEN {FINISHED} THEN seconds END)", "{:.3f}"),
     ]
     cost = _Column("best cost", "avg(best_cost)", "{:.8g}", pooled=False)
     if not kind.built:
@@ -89,17 +89,41 @@ def pipelines_text(results: "Results", most: int) -> str:
     return "\n".join([head, *(f"{count:>7,} x {printable(text, 2000)}" for text, count, _ in chosen)])
 
 
+def _count_and_example(results: "Results", condition: str) -> str:
+    query = f"SELECT count(*), min(problem), name FROM episodes JOIN problems USING (problem) WHERE {condition}"
+    [(count, _, name)] = results.rows(query)
+    return f"{count:,} (such as on {printable(name, 40)})" if count else ""
+
+
+def below_optimum_text(results: "Results") -> str:
+    """Empty unless a function's best cost is below its stated optimum. A best known route or tree may be beaten."""
+    if results.kind.built or not (found := _count_and_example(results, BELOW_OPTIMUM)):
+        return ""
+    return f"Episodes that went below the stated optimum, so that it is wrong, and so are their scores: {found}"
+
+
 def _warnings(results: "Results") -> str:
     lines = []
-    query = """SELECT status, count(*), min(problem), name, repeat, cause FROM episodes JOIN problems USING (problem)
-               WHERE status != 'ok' GROUP BY status"""
+    query = f"""SELECT status, count(*), min(problem), name, repeat, cause FROM episodes JOIN problems USING (problem)
+               WHERE NOT {FINISHED} GROUP BY status"""
     for status, count, _, name, repeat, cause in results.rows(query):
         lines.append(printable(f"{count:>7,} x {status}, such as {printable(name, 40)} (repeat {repeat}): {cause}"))
     if lines:
         lines.insert(0, "Failed episodes, which the means leave out:")
-    if infeasible := results.one("SELECT count(*) FROM episodes WHERE status = 'ok' AND violation > 0"):
+    if infeasible := results.one("SELECT count(*) FROM episodes WHERE status = ?", INFEASIBLE):
         what = "solution" if results.kind.built else "point"
-        lines.append(f"Episodes that found no feasible {what}, and count with reward 0: {infeasible:,}")
+        lines.append(
+            f"Episodes with the status {INFEASIBLE}, which found no feasible {what} and have reward 0: {infeasible:,}"
+        )
+    if noisy := _count_and_example(results, "noisy"):
+        lines.append(
+            f"Episodes with no score, since their best costs are lucky draws of noise: {noisy}. "
+            "Give Problem(noise_free=...) to score them"
+        )
+    if below := below_optimum_text(results):
+        lines.append(below)
+    if later := results.versions.get("resumed with"):
+        lines.append(printable(f"This run began with optloom {results.versions['optloom']} and went on with {later}"))
     if missing := results.shape[0] * results.shape[1] - results.one("SELECT count(*) FROM episodes"):
         lines.append(f"Episodes that have not run yet: {missing:,}")
     return "\n".join(lines)

@@ -16,7 +16,7 @@ _COLUMNS = (
 
 
 def episode_columns(kind: Kind) -> tuple[str, ...]:
-    return (*_COLUMNS, "gap", *kind.facts) if kind.built else _COLUMNS
+    return (*_COLUMNS, "gap", *kind.facts) if kind.built else (*_COLUMNS, "noisy")
 
 
 def episode_query(kind: Kind) -> str:

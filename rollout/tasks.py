@@ -26,7 +26,8 @@ from ..problems.suites import resolve_budget
 from .baselines import run_baseline
 from .cluster.worker import users_place
 from .deadline import Deadline, TimedOut
-from .records import OK, EpisodeRecord
+from .probes import kept_probes, with_probes
+from .records import INFEASIBLE, OK, EpisodeRecord
 from .solutions import solution_record
 
 FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
@@ -128,7 +129,8 @@ def _take_sample(job: Job, work: Work, problem: Problem, deadline: Deadline) -> 
     with deadline:
         sample = take_sample(problem, budget, seed, job.pipeline.sample if job.pipeline else DEFAULT_SAMPLE)
         features = _features(problem, sample, budget, seed)
-    return replace(work, sample=sample, features=features, seconds=deadline.seconds)
+        probed = with_probes(problem, sample, work.repeat, budget)
+    return replace(work, sample=probed, features=features, seconds=deadline.seconds)
 
 
 def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> EpisodeRecord:
@@ -136,7 +138,8 @@ def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Episo
     with deadline:
         if work.pipeline is None:
             assert job.baseline is not None
-            outcome = run_baseline(job.baseline, problem, budget, seed)
+            work = replace(work, sample=with_probes(problem, None, work.repeat, budget))
+            outcome = run_baseline(job.baseline, problem, budget, seed, work.sample)
         else:
             outcome = run_episode(problem, work.pipeline, budget, seed, sample=work.sample, controller=job.controller)
     work = replace(work, seconds=work.seconds + deadline.seconds)
@@ -148,10 +151,12 @@ def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Episo
         evaluations=int(outcome.evaluations),
         generations=int(outcome.generations),
         reward=reward(outcome.start_cost, _best(trace), optimum, outcome.sample_median),
-        score=FUNCTIONS.score(trace, optimum, problem.dim, budget),
+        score=None if outcome.noisy else FUNCTIONS.score(trace, optimum, problem.dim, budget),
         violation=float(outcome.violation),
         start_cost=float(outcome.start_cost),
         best_x=np.asarray(outcome.x, "<f8").tobytes(),
+        noisy=bool(outcome.noisy),
+        probes=kept_probes(problem, work.sample),
     )
 
 
@@ -180,7 +185,8 @@ def _best(trace: Trace) -> float:
 
 
 def _finished(work: Work, trace: Trace, if_empty: str) -> EpisodeRecord:
-    return _record(work, OK, "" if len(trace.costs) else if_empty)._replace(
+    status, cause = (OK, "") if len(trace.costs) else (INFEASIBLE, if_empty)
+    return _record(work, status, cause)._replace(
         best_cost=_best(trace),
         trace_evaluations=np.asarray(trace.evaluations, "<i8").tobytes(),
         trace_costs=np.asarray(trace.costs, "<f8").tobytes(),

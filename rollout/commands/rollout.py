@@ -63,6 +63,7 @@ class Options:
 
 
 def main(options: Options) -> int:
+    from ..records import FINISHED
     from ..running import run
     from ..solutions import SOLUTIONS_FOLDER
     from ..store import BOARD_FOLDER
@@ -100,7 +101,7 @@ def main(options: Options) -> int:
     if results.kind.built:
         print(f"{results.kind.name.capitalize() + ':':<9}{out / SOLUTIONS_FOLDER}")
     print(f"Charts:  tensorboard --logdir {shlex.quote(str(out / BOARD_FOLDER))}")
-    if failed := results.one("SELECT count(*) FROM episodes WHERE status != 'ok'"):
+    if failed := results.one(f"SELECT count(*) FROM episodes WHERE NOT {FINISHED}"):
         again = f"the same command with --out {shlex.quote(str(out))} tries them again"
         print(
             f"optloom: {failed:,} of {results.shape[0] * results.shape[1]:,} episodes failed; {again}", file=sys.stderr

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...problems.arrays import Floats, Ints
+from ...problems.arrays import Flags, Floats, Ints
+from ..records import BOX_DIGEST
 from ..results import Results, load
-from ..summary import table
-from .matching import distinct_labels, problem_rows
+from ..summary import below_optimum_text, table
+from .matching import check_objectives, distinct_labels, problem_rows
 from .methods import error_scales, measure
 from .statistics import LEAST_PROBLEMS, PairedTest, mean_ranks, paired_tests, speed_up
 
@@ -24,7 +25,7 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True)
 class Standing:
-    """One run over all problems. Failed episodes count, as misses."""
+    """One run over all problems. Failed and infeasible episodes count as misses. Noisy problems have no score."""
 
     label: str
     episodes: int
@@ -43,6 +44,7 @@ class Comparison:
     def __init__(self, runs: Sequence[Results], labels: list[str]) -> None:
         self.labels = labels
         rows = problem_rows(runs, self.labels)
+        self._doubtful = check_objectives(runs, labels, rows)
         self.kind = runs[0].kind
         self.problems = runs[0].problems
         self.dims = np.array([problem.dim for problem in self.problems])
@@ -51,9 +53,12 @@ class Comparison:
         self.unknown_optima = sum(problem.optimum is None for problem in self.problems)
         longest = max((self.budgets / self.step_units).max(), 2)
         self.marks: Floats = np.geomspace(1, longest, MARKS)
+        self.scored = np.ones(len(self.problems), bool)
+        for run, places in zip(runs, rows, strict=True):
+            self.scored[places] &= ~run.noisy.any(axis=1)
         scales = error_scales(runs, rows)
         self.methods = [
-            measure(label, run, places, self.problems, scales, self.marks)
+            measure(label, run, places, self.problems, scales, self.marks, self.scored)
             for label, run, places in zip(self.labels, runs, rows, strict=True)
         ]
 
@@ -67,16 +72,22 @@ class Comparison:
         """(run, problem): the median final error of the repeats."""
         return np.array([np.median(method.final_errors, axis=1) for method in self.methods])
 
+    def scored_mean(self, values: Floats | Flags, places: Ints | slice = slice(None)) -> float:
+        """The mean of `values` (place, ...) over the places that have scores; NaN if none has."""
+        chosen = values[self.scored[places]]
+        return float(chosen.mean()) if chosen.size else np.nan
+
     @cached_property
     def standings(self) -> list[Standing]:
+        score_ranks = mean_ranks(-self.scores[:, self.scored]) if self.scored.any() else self.scores[:, 0]
         return [
             Standing(
                 label=method.label,
                 episodes=method.scores.size,
-                failed=int(np.count_nonzero(~method.run.ok)),
-                score=float(method.scores.mean()),
-                reached=float(np.isfinite(method.hits).mean()),
-                solved=float(np.isfinite(method.hits[..., -1]).mean()),
+                failed=int(np.count_nonzero(~method.run.finished)),
+                score=self.scored_mean(method.scores),
+                reached=self.scored_mean(np.isfinite(method.hits)),
+                solved=self.scored_mean(np.isfinite(method.hits[..., -1])),
                 speed_up=speed_up(method, self.methods[0], self.problems),
                 score_rank=float(score_rank),
                 final_rank=float(final_rank),
@@ -84,7 +95,7 @@ class Comparison:
                 seconds=float(method.run.seconds.mean()),
             )
             for method, score_rank, final_rank in zip(
-                self.methods, mean_ranks(-self.scores), mean_ranks(self.final_errors), strict=True
+                self.methods, score_ranks, mean_ranks(self.final_errors), strict=True
             )
         ]
 
@@ -101,7 +112,7 @@ class Comparison:
             scores = np.array([method.scores[:, :repeats].ravel() for method in self.methods])
             errors = np.array([method.final_errors[:, :repeats].ravel() for method in self.methods])
         return {
-            "score": paired_tests(self.labels, -scores, signs_only=False),
+            "score": paired_tests(self.labels, -scores[:, ~np.isnan(scores[0])], signs_only=False),
             "final error": paired_tests(self.labels, errors, signs_only=True),
         }
 
@@ -133,9 +144,8 @@ class Comparison:
             [
                 *(row.label, f"{row.episodes:,}", f"{row.failed:,}"),
                 *((f"{row.gap:z.2f}%", f"{row.seconds:.2f}") if self.kind.built else ()),
-                *(f"{row.score:.3f}", f"{row.reached:.1%}"),
-                *(f"{row.solved:.1%}", "-" if np.isnan(row.speed_up) else f"{row.speed_up:.2f}"),
-                *(f"{row.score_rank:.2f}", f"{row.final_rank:.2f}"),
+                *(number_text(row.score, ".3f"), number_text(row.reached, ".1%"), number_text(row.solved, ".1%")),
+                *(number_text(value, ".2f") for value in (row.speed_up, row.score_rank, row.final_rank)),
             ]
             for row in self.standings
         ]
@@ -156,13 +166,28 @@ class Comparison:
         notes = []
         for method in self.methods:
             run = method.run
-            if not run.ok.all():
+            if not run.finished.all():
                 kinds = ", ".join(
-                    f"{n:,} {kind}" for kind, n in zip(*np.unique_counts(run.status[~run.ok]), strict=True)
+                    f"{n:,} {kind}" for kind, n in zip(*np.unique_counts(run.status[~run.finished]), strict=True)
                 )
                 notes.append(f"{method.label} has failed episodes ({kinds}); each counts as a miss of every target.")
             if empty := np.count_nonzero(run.best_cost == np.inf):
                 notes.append(f"{method.label} found no feasible, finite cost in {empty:,} of its episodes.")
+            if below := below_optimum_text(run):
+                notes.append(f"{method.label}: {below}.")
+        if noisy := np.count_nonzero(~self.scored):
+            notes.append(
+                f"{noisy:,} of the problems are noisy and give no noise-free cost, so they have no scores and no hits. "
+                "Their errors are those of the luckiest draws."
+            )
+        if self._doubtful:
+            notes.append(
+                f"{self._doubtful:,} of the problems gave these runs different values at the same point. They are "
+                "noisy or were changed; too few values are stored to tell which."
+            )
+        query = "SELECT substr(digest, 1, ?) = ? FROM problems LIMIT 1"
+        if len({method.run.one(query, len(BOX_DIGEST), BOX_DIGEST) for method in self.methods}) > 1:
+            notes.append("Runs from before format 3 store no values that could show a changed objective.")
         if len(costs := {method.run.settings.get("cost", "") for method in self.methods}) > 1:
             notes.append(
                 f"These runs weigh a tree's cost differently ({'; '.join(sorted(costs))}), so their gaps, scores and "
@@ -199,6 +224,10 @@ class Comparison:
         from .figures import save_figures
 
         return save_figures(self, Path(folder).expanduser(), file_format)
+
+
+def number_text(value: float, style: str) -> str:
+    return "-" if np.isnan(value) else format(value, style)
 
 
 def as_results(run: RunLike) -> Results:

@@ -61,7 +61,7 @@ def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
     marks = comparison.marks[_within_budget(comparison, places)]
     for method in comparison.methods:
         hits = np.sort(method.hits[places] / comparison.step_units[places, None, None], axis=None)
-        axes.plot(marks, hits.searchsorted(marks, side="right") / len(hits))
+        axes.plot(marks, hits.searchsorted(marks, side="right") / (np.count_nonzero(~np.isnan(hits)) or np.nan))
     axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(0, 1.02))
 
 
@@ -83,6 +83,7 @@ def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
 
 
 def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
+    places = places[comparison.scored[places]]
     units, targets, drawn = comparison.step_units[places, None], comparison.kind.targets, []
     for method in comparison.methods:
         drawn.append(expected_running_time(method.hits[places] / units[..., None], method.spent[places] / units))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...problems.arrays import Floats, Ints
+from ...problems.arrays import Flags, Floats, Ints
 from ...problems.measures import SOLVED_ERROR, area
 from ..records import ProblemRecord
 from ..results import Results
@@ -15,7 +15,8 @@ from ..results import Results
 class Method:
     """Arrays are (problem, repeat, ...), in the first run's order of problems.
 
-    A failed episode counts as one that spent its budget and found nothing.
+    A failed episode counts as one that spent its budget and found nothing. On a problem that is noisy in any
+    run, hits and scores are NaN.
     """
 
     label: str
@@ -55,7 +56,13 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
 
 
 def measure(
-    label: str, run: Results, rows: Ints, problems: list[ProblemRecord], scales: tuple[Floats, Floats], marks: Floats
+    label: str,
+    run: Results,
+    rows: Ints,
+    problems: list[ProblemRecord],
+    scales: tuple[Floats, Floats],
+    marks: Floats,
+    scored: Flags,
 ) -> Method:
     """`marks` are in the kind's unit of steps; the last is no less than any problem's budget."""
     kind = run.kind
@@ -73,6 +80,7 @@ def measure(
             errors[place, repeat] = (trace.best_at(counts[per]) - optimum) / unit
         scores[place, repeat] = area(hits[place, repeat], per, problem.budget)
         spent[place, repeat] = run.evaluations[own_place, repeat]
+    hits[~scored] = scores[~scored] = np.nan
     # A best known cost can be beaten. Rounding lets equal routes tie, in whatever order their costs were summed.
     errors = errors.round(9) if kind.built else np.maximum(errors, SOLVED_ERROR)
     return Method(label, run, rows, hits, errors, scores, spent)

@@ -13,7 +13,7 @@ from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
 from ..store import writing
 from ..summary import printable
-from .comparing import Comparison
+from .comparing import Comparison, number_text
 from .drawings import MOST_PROBLEMS, MOST_RUNS
 from .figures import MOST_FAMILY_PANELS, render_figures
 from .methods import Method
@@ -59,9 +59,12 @@ def _first(groups: dict[str, Ints]) -> list[tuple[str, Ints]]:
 def _group_table(comparison: Comparison, head: str, groups: dict[str, Ints]) -> Table:
     rows = []
     for name, places in _first(groups):
-        scores = comparison.scores[:, places].mean(axis=1)
-        reached = [np.isfinite(method.hits[places]).mean() for method in comparison.methods]
-        texts = [f"{score:.3f} ({share:.0%})" for score, share in zip(scores, reached, strict=True)]
+        scores = np.array([comparison.scored_mean(own[places], places) for own in comparison.scores])
+        reached = [comparison.scored_mean(np.isfinite(method.hits[places]), places) for method in comparison.methods]
+        texts = [
+            f"{number_text(score, '.3f')} ({number_text(share, '.0%')})"
+            for score, share in zip(scores, reached, strict=True)
+        ]
         losses = -scores
         if comparison.kind.built:
             losses = np.array([method.final_errors[places].mean() for method in comparison.methods])
@@ -90,7 +93,8 @@ def _problem_table(comparison: Comparison) -> Table:
 def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
     groups = defaultdict(list)
     for place, problem in enumerate(comparison.problems):
-        groups[problem.family, problem.dim].append(place)
+        if comparison.scored[place]:
+            groups[problem.family, problem.dim].append(place)
     tables = {}
     for target in ERT_GAPS if comparison.kind.built else ERT_ERRORS:
         rows = []
@@ -128,7 +132,7 @@ def _describe_run(comparison: Comparison, number: int) -> dict[str, object]:
     method = comparison.methods[number]
     run = method.run
     designed = Counter(run.pipelines[run.pipelines != ""].tolist())
-    failures = Counter(zip(run.status[~run.ok].tolist(), run.causes[~run.ok].tolist(), strict=True))
+    failures = Counter(zip(run.status[~run.finished].tolist(), run.causes[~run.finished].tolist(), strict=True))
     return {
         "label": method.label,
         "colour": COLOURS[number % len(COLOURS)],

@@ -36,7 +36,7 @@ def expected_running_time(hits: Floats, spent: Floats) -> Floats:
     `hits` is (..., target) and `spent` is (...). Hansen et al., "COCO: Performance Assessment" (2016).
     """
     hits = hits.reshape(-1, hits.shape[-1])
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(np.minimum(hits, spent.reshape(-1, 1)).sum(axis=0) / np.isfinite(hits).sum(axis=0))
 
 

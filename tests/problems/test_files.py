@@ -17,7 +17,9 @@ def write(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(text.encode())
         return tmp_path / name
 
-    return write
+    yield write
+    for name in [name for name in sys.modules if name.startswith("optloom_test_")]:
+        del sys.modules[name]
 
 
 def names(path):
@@ -54,6 +56,30 @@ def test_files_beside_it_can_be_imported_and_travel_along(write):
     path = write(HEAD + "from optloom_test_neighbour import cost\np = Problem(cost, BOX)")
     assert suite(path)[0].fun(0) == 3
     assert sorted(Path(module.__file__).stem for module in files.imported_files()) == ["mine", "optloom_test_neighbour"]
+
+
+@pytest.mark.parametrize("edited", ["optloom_test_b.py", "optloom_test_c/part.py", "optloom_test_late.py", "data.txt"])
+def test_an_edited_helper_or_data_file_is_read_again(write, tmp_path, edited):
+    (tmp_path / "optloom_test_c").mkdir()
+    write("from optloom_test_b import b\nfrom optloom_test_c.part import c", "optloom_test_a.py")
+    write("b = 1", "optloom_test_b.py")
+    write("c = 1", "optloom_test_c/part.py")
+    write("late = 1", "optloom_test_late.py")
+    write("1", "data.txt")
+    path = write(
+        f"from optloom_test_a import b, c\nimport numpy\nd = numpy.loadtxt({str(tmp_path / 'data.txt')!r})\n"
+        "def total():\n    from optloom_test_late import late\n    return b + c + d + late"
+    )
+    assert files.import_file(path).total() == 4 and files.import_file(path) is files.import_file(path)
+    write((tmp_path / edited).read_text().replace("1", "2"), edited)
+    assert files.import_file(path).total() == 5
+
+
+def test_each_file_gets_the_helper_beside_it(write, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        write(f"value = {name!r}", f"{name}/optloom_test_namesake.py")
+        assert files.import_file(write("from optloom_test_namesake import value", f"{name}/mine.py")).value == name
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,19 @@ def test_a_known_optimum_ends_the_search():
         optimize.minimize(fun, bounds[:, 1], bounds=bounds)
 
     outcome = run_baseline(lbfgs, logged(optimum=0.0)[0], 1000, seed=0)
-    assert outcome.cost <= 1e-8 and outcome.evaluations == outcome.trace.evaluations[-1] < 100
+    # One more evaluation shows that the cost was no lucky draw.
+    assert outcome.cost <= 1e-8 and outcome.evaluations == outcome.trace.evaluations[-1] + 1 < 100
+    steady = run_baseline(lbfgs, logged(optimum=0.0, noisy=False)[0], 1000, seed=0)
+    assert steady.evaluations == outcome.evaluations - 1
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(("budget", "optimum"), [(2, 0), (7, 50), (103, 50), (103, -1000)])
+def test_noise_is_found_within_the_budget_and_ends_no_search(optimizer, budget, optimum):
+    rng = np.random.default_rng(0)
+    problem, calls = logged(lambda x: x @ x + rng.normal(), optimum=optimum)
+    outcome = run_baseline(optimizer, problem, budget, seed=0)
+    assert outcome.noisy and len(calls) == outcome.evaluations == budget and outcome.generations == 1
 
 
 def test_an_early_stop_is_restarted_with_the_rest_of_the_budget_and_a_new_seed():
@@ -116,7 +128,7 @@ def test_cost_and_constraints_share_one_charge():
         limits = {"type": "ineq", "fun": lambda x: fun.constraints(x) - 1e-10}
         optimize.minimize(fun.cost, [4, 3, 2], bounds=bounds, constraints=limits, method="SLSQP", tol=1e-12)
 
-    problem, calls = logged(constraints=lambda x: x.sum() - 3, optimum=3.0)
+    problem, calls = logged(constraints=lambda x: x.sum() - 3, optimum=3.0, noisy=False)
     outcome = run_baseline(slsqp, problem, 500, seed=0)
     assert outcome.cost == pytest.approx(3, abs=1e-8) and outcome.violation == 0
     assert len({x.tobytes() for x in calls}) == len(calls) == outcome.evaluations

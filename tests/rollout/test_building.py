@@ -104,7 +104,7 @@ def test_a_users_rules_reach_the_workers_and_an_edit_is_noticed(assert_same_resu
     Path("mine.py").write_text(OWN_RULES.format(toll=100.0))
     terms = {"policy": "untrained", "budget": 16}
     results = optloom.run("mine.py", workers=1, out="run", **terms)
-    assert results.ok.all() and results.best_cost[:, 0].tolist() == [104, np.inf]
+    assert results.status[:, 0].tolist() == ["ok", "infeasible"] and results.best_cost[:, 0].tolist() == [104, np.inf]
     assert results.solution(1) is None and "no feasible solution" in results.summary()
     assert_same_results(results, optloom.run("mine.py", workers=0, **terms))
     Path("mine.py").write_text(OWN_RULES.format(toll=5.0))
@@ -191,7 +191,10 @@ def test_bad_input_is_one_line(arguments, cause, capsys):
     assert cause in line and not Path("runs").exists()
 
 
-def test_the_stored_sample_of_version_2_loads():
+def test_the_stored_samples_of_version_2_load():
+    trees = optloom.load(SAMPLES / "run-v2-trees")
+    assert optloom.Tree.from_data(trees.solution(0)["trees"][0]).measures.accesses == trees.best_cost[0, 0] == 5
+    assert trees.trade_offs(0).tolist() == [[37.1, 5]]
     results = optloom.load(SAMPLES / "run-v2")
     assert (results.kind.name, results.gap.tolist()) == ("routes", [[12]])
     assert check(square(), results.solution(0)) == 14

@@ -16,6 +16,7 @@ from optloom.problems import InputError
 from optloom.rollout import cli
 from optloom.rollout.comparison import compare, export
 from optloom.rollout.comparison.statistics import expected_running_time, holm, mean_ranks, paired_tests
+from optloom.rollout.database import store_checksums
 from scipy import optimize, stats
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "$x$ and $\\bad$", "_球 & co", "../up", "plain"]
@@ -138,7 +139,7 @@ def test_degenerate_runs_still_give_a_report(tmp_path, fun):
         ({"budget": 61}, "budgets differ.*60 and 61"),
         ({"chosen": problems()[:4]}, "only .* has '../up' .* and 1 more"),
         ({"chosen": problems(optimum=6.0)}, "optima 7.0 and 6.0"),
-        ({"chosen": problems(fun=lambda x: 8.0)}, "code, arguments or bounds"),
+        ({"chosen": problems(fun=lambda x: 8.0)}, "gave .* and .8.0. at the same point"),
     ],
 )
 def test_other_problems_or_budgets_are_refused(runs, settings, cause):
@@ -150,6 +151,7 @@ def test_an_unfinished_run_is_refused_but_can_be_exported(runs, tmp_path, capsys
     folder = shutil.copytree(runs[0].folder, tmp_path / "run")
     with closing(sqlite3.connect(folder / "run.sqlite")) as database, database:
         database.execute("DELETE FROM episodes WHERE problem = 1 OR repeat = 2")
+        store_checksums(database)
     with pytest.raises(InputError, match="unfinished: 8 episodes"):
         compare([runs[1], folder])
     assert cli.main(["export", str(folder)]) == 0

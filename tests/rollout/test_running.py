@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import time
 from collections import Counter
 from dataclasses import replace
@@ -136,11 +137,64 @@ def test_compilation_does_not_count_against_the_timeout():
     assert optloom.run(Problem(compiles_once, BOX), timeout=1, **QUICK | {"budget": 10}).ok.all()
 
 
-def test_no_feasible_point_is_a_result_that_says_so():
-    results = optloom.run(Problem(bowl, BOX, constraints=lambda x: x[0] - 6), **QUICK)
-    assert (results.status[0, 0], results.best_cost[0, 0], results.reward[0, 0]) == ("ok", np.inf, 0)
-    assert results.violation[0, 0] > 0
+def test_no_feasible_point_is_a_result_that_says_so(tmp_path):
+    calls = []
+    problem = Problem(bowl, BOX, optimum=0, constraints=lambda x: calls.append(x) or x[0] - 6)
+    for _ in range(2):
+        results = optloom.run(problem, out=tmp_path, **QUICK)
+    assert len(calls) == 200 + 1 and results.finished.all() and not results.ok.any()
+    [standing] = optloom.compare(results).standings
+    assert (standing.failed, standing.reached, standing.score) == (0, 0, 0)
+    assert (results.status[0, 0], results.best_cost[0, 0], results.reward[0, 0]) == ("infeasible", np.inf, 0)
+    assert results.violation[0, 0] == 6 - results.best_x[0, 0, 0]
     assert "no feasible point" in results.summary()
+
+
+def guess(fun, bounds, budget, seed):
+    rng = np.random.default_rng(seed)
+    while True:
+        fun(rng.uniform(*np.transpose(bounds)))
+
+
+METHODS = [{"pipeline": "cma"}, {"baseline": guess}]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("declared", [True, None])
+def test_lucky_noise_gets_no_score(tmp_path, method, declared):
+    rng = np.random.default_rng(0)
+    noisy = Problem(lambda x: bowl(x) + 10 * rng.normal(), BOX, name="noisy", optimum=0, noisy=declared)
+    options = {"budget": 200, "repeats": 2, "workers": 0} | method
+    results = optloom.run(noisy, out=tmp_path, **options)
+    assert results.noisy.all() and np.isnan(results.score).all() and np.isnan(results.hits).all()
+    assert (results.best_cost < 0).all() and "lucky draws" in results.summary() and "100%" not in results.summary()
+    assert [(row["score"], row["noisy"]) for row in read_csv(tmp_path)] == [("", "1")] * 2
+    assert not [tag for tag in read_board(tmp_path).Tags()["scalars"] if re.search("score|reached|error", tag)]
+
+    alone = optloom.compare([results, optloom.run(noisy, seed=1, **options)])
+    assert np.isnan([(row.score, row.solved) for row in alone.standings]).all() and "no scores" in alone.table()
+    mixed = optloom.run([noisy, Problem(bowl, BOX, optimum=0)], **options)
+    assert optloom.compare(mixed).standings[0].score == pytest.approx(mixed.score[1].mean())
+    if declared and "baseline" in method:
+        alone.write_report(tmp_path / "report.html")
+        assert not re.search(r"\bnan\b", re.sub(r"base64,\S+", "", (tmp_path / "report.html").read_text()))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_noise_free_cost_scores_the_search(method):
+    rng = np.random.default_rng(0)
+    problem = Problem(lambda x: bowl(x) + 10 * rng.normal(), BOX, optimum=0, noise_free=bowl)
+    results = optloom.run(problem, budget=200, workers=0, **method)
+    assert results.best_cost[0, 0] == bowl(results.best_x[0, 0]) and results.evaluations[0, 0] == 200
+    assert results.score[0, 0] > 0 and not results.noisy.any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cost_below_the_optimum_is_reported(method):
+    with pytest.warns(RuntimeWarning, match="below the stated optimum"):
+        results = optloom.run(Problem(bowl, BOX, optimum=20), budget=200, workers=0, **method)
+    assert "below the stated optimum" in results.summary()
+    assert "below the stated optimum" in optloom.compare(results).table()
 
 
 def test_fixed_and_many_variables():
@@ -173,11 +227,6 @@ def test_the_controller_steers_named_pipelines_only_when_asked(tmp_path):
 
 
 def test_a_baseline_runs_under_the_same_budget():
-    def guess(fun, bounds, budget, seed):
-        rng = np.random.default_rng(seed)
-        while True:
-            fun(rng.uniform(*np.transpose(bounds)))
-
     results = optloom.run(Problem(bowl, BOX, optimum=0), baseline=guess, budget=50, repeats=2, workers=0)
     assert (results.label, results.pipelines[0, 0], results.evaluations.tolist()) == ("guess", "guess", [[50, 50]])
     assert (results.score > 0).all()
