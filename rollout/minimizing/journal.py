@@ -83,7 +83,7 @@ class Journal:
         """
         usable = [entry for entry in self.entries if not is_failure(entry.values)]
         centre = self._space.to_box(np.full(self._space.free_dim, 0.5))
-        usable = [entry for entry in usable if (entry.x != centre).any()] or usable
+        usable = [entry for entry in usable if not np.allclose(entry.x, centre)] or usable
         if not usable:
             return None
         costs = np.array([entry.values[0] for entry in usable])

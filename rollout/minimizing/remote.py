@@ -78,10 +78,10 @@ class RemoteBatches:
         if search.waiting.any():
             raise TimeIsUp
 
-    def evaluate_aside(self, points: Floats) -> Floats:
+    def evaluate_aside(self, x: Floats) -> Floats:
         """Points that are no part of the search."""
         resources = {"num_cpus": self._workers.cpus, "num_gpus": self._workers.gpus}
-        [(_, answer)] = self._pool.as_completed(evaluate, [(self._problem, points)], **resources)
+        [(_, answer)] = self._pool.as_completed(evaluate, [(self._problem, x)], **resources)
         if isinstance(answer, Exception):
             raise answer
         return np.asarray(answer)
