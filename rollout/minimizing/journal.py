@@ -24,7 +24,7 @@ VERSION = 1
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 _SYNC_SECONDS = 1.0
 _LONGEST_LINE = 100_000_000
-_FIRST_ENTRIES, _CLEARLY_ABOVE = 20, 1e-3  # The first entries are spread over the box, and so give a scale.
+_APART = 0.01  # of the box
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,13 @@ class Journal:
         It is a good point, where a change matters, but neither the best nor the centre, where many functions agree.
         """
         usable = [entry for entry in self.entries if not is_failure(entry.values)]
-        centre = self._space.to_box(np.full(self._space.free_dim, 0.5))
-        usable = [entry for entry in usable if not np.allclose(entry.x, centre)] or usable
         if not usable:
             return None
-        costs = np.array([entry.values[0] for entry in usable])
-        lowest, highest = costs.min(), np.quantile(costs[:_FIRST_ENTRIES], 0.5, method="higher")
-        telling = np.flatnonzero((costs > lowest + _CLEARLY_ABOVE * (highest - lowest)) & (costs <= highest))
-        return usable[telling[-1] if len(telling) else -1]
+        costs, x = np.array([entry.values[0] for entry in usable]), self._space.to_unit([entry.x for entry in usable])
+        off_best, off_centre = (abs(x - point).max(axis=1, initial=0) > _APART for point in (x[costs.argmin()], 0.5))
+        telling = off_best + 2 * off_centre
+        rows = np.flatnonzero(telling == telling.max())
+        return usable[rows[costs[rows] <= np.median(costs[rows])][-1]]
 
     def begin_leg(self, seed: int) -> None:
         """The file changes only with the leg's first entry."""

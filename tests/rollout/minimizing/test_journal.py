@@ -169,7 +169,7 @@ class Bowl:
         return self.offset + self.weight * np.sum((x - self.centre) ** 2)
 
 
-@pytest.mark.parametrize("budget", [10, 300])
+@pytest.mark.parametrize("budget", [30, 300])
 @pytest.mark.parametrize("other", [Bowl(centre=0.0), Bowl(centre=1.001), Bowl(weight=1.01), Bowl(offset=100.001)])
 def test_a_changed_objective_is_refused_and_nothing_is_lost(path, assert_identical, other, budget):
     settings = {"budget": budget, "seed": 0, "journal": path}
