@@ -116,7 +116,7 @@ class Objective:
         batch = points.reshape(-1, self._problem.dim)[: self.left]
         try:
             values = self._problem.evaluate(batch)
-            self.take(batch, values)
+            ranks = self.take(batch, values)
         except BaseException as error:  # Kept, because the optimizer may swallow it or wrap it in its own.
             self.over, self.failure = True, error
             raise
@@ -127,27 +127,31 @@ class Objective:
             self._recent.update(zip(map(np.ndarray.tobytes, batch), values.copy(), strict=True))
             while len(self._recent) > REMEMBERED_POINTS:
                 del self._recent[next(iter(self._recent))]
-        return values, list(map(_rank, values.tolist()))
+        return values, ranks
 
-    def take(self, batch: Floats, values: Floats) -> None:
-        """Charge evaluated points, up to one that proves to be at the optimum."""
+    def take(self, batch: Floats, values: Floats) -> list[tuple[float, float]]:
+        """Charge evaluated points, up to one that proves to be at the optimum. Returns the ranks of `values`."""
         self._calls += len(batch)
-        for index, row in enumerate(self._problem.without_noise(batch, values).tolist()):
-            if self._charge(batch[index], row) and self._best <= (0, self._check.target):
+        scored = self._problem.without_noise(batch, values)
+        ranks = [_rank(row) for row in scored.tolist()]
+        for index, rank in enumerate(ranks):
+            if self._charge(batch, scored, index, rank) and self._best <= (0, self._check.target):
                 self._check_best()
                 if self._check.met:
                     break
         self.over = self._check.met or self.left <= 0
+        return ranks if scored is values else [_rank(row) for row in values.tolist()]
 
-    def _charge(self, point: Floats, row: list[float]) -> bool:
+    def _charge(self, batch: Floats, values: Floats, index: int, rank: tuple[float, float]) -> bool:
         """Whether the point is the best so far."""
         self.evaluations += 1
-        rank = violation, cost = _rank(row)
+        violation, cost = rank
         if self.evaluations <= self._sample_size and not violation:
             self._first_costs.append(cost)
         if not rank < self._best:
             return False
-        self._best, self._best_x, self._best_cost, self._best_values = rank, point.copy(), cost, np.array(row)
+        self._best, self._best_x, self._best_cost = rank, batch[index].copy(), cost
+        self._best_values = values[index].copy()
         self._first = self._first or (self._best_x, self._best_values)
         if not violation:
             self._improvements[self.evaluations] = cost
@@ -157,10 +161,10 @@ class Objective:
         check, first = self._check, self._first
         check.begin((self._best_x, self._best_values), first if first and first[0] is not self._best_x else None)
         while check.point is not None and self._calls < self._budget:
-            [row] = self._problem.evaluate(check.point[None])
+            values = self._problem.evaluate(check.point[None])
             self._calls += 1
-            self._charge(check.point, row.tolist())
-            check.tell(row)
+            self._charge(check.point[None], values, 0, _rank(values[0].tolist()))
+            check.tell(values[0])
 
     def finish(self, starts: int) -> Outcome:
         if self._check.reserve and self._first:

@@ -12,7 +12,7 @@ import numpy as np
 from ..operators.sample import Sample
 from ..problems.arrays import Floats
 from ..problems.problem import Problem
-from ..problems.recheck import changed, is_round
+from ..problems.recheck import changed, differ, is_round
 from .cluster import Pool
 from .cluster.worker import TaskLost
 from .deadline import Deadline, TimedOut
@@ -60,6 +60,14 @@ def _fixed_point(problem: Problem) -> Floats:
 
 def _are_at(points: Floats, point: Floats) -> Any:
     return (points == point).all(axis=1)
+
+
+def shows_noise(sample: Sample | None) -> bool:
+    """Whether the point that `with_probes` repeats gave different costs."""
+    if sample is None:
+        return False
+    costs = sample.values[_are_at(sample.x, sample.x[-1]) & np.isfinite(sample.values[:, 0]), :1]
+    return any(differ(cost, costs[0]) for cost in costs[1:])
 
 
 def kept_probes(problem: Problem, sample: Sample | None) -> bytes:

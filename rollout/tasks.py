@@ -26,7 +26,7 @@ from ..problems.suites import resolve_budget
 from .baselines import run_baseline
 from .cluster.worker import users_place
 from .deadline import Deadline, TimedOut
-from .probes import kept_probes, with_probes
+from .probes import kept_probes, shows_noise, with_probes
 from .records import INFEASIBLE, OK, EpisodeRecord
 from .solutions import solution_record
 
@@ -146,16 +146,17 @@ def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Episo
     trace, optimum = outcome.trace, problem.optimum
     if not len(trace.costs) and not (problem.constraints and np.isfinite(outcome.cost)):
         return failure(work, "error", "every cost was NaN or infinite")._replace(evaluations=int(outcome.evaluations))
+    noisy = outcome.noisy or (problem.noise_free is None and shows_noise(work.sample))
     return _finished(work, trace, "no feasible point was found")._replace(
         pipeline=str(work.pipeline or job.method),
         evaluations=int(outcome.evaluations),
         generations=int(outcome.generations),
         reward=reward(outcome.start_cost, _best(trace), optimum, outcome.sample_median),
-        score=None if outcome.noisy else FUNCTIONS.score(trace, optimum, problem.dim, budget),
+        score=None if noisy else FUNCTIONS.score(trace, optimum, problem.dim, budget),
         violation=float(outcome.violation),
         start_cost=float(outcome.start_cost),
         best_x=np.asarray(outcome.x, "<f8").tobytes(),
-        noisy=bool(outcome.noisy),
+        noisy=noisy,
         probes=kept_probes(problem, work.sample),
     )
 

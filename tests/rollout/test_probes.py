@@ -92,7 +92,8 @@ def test_noise_is_no_change(declared, noise):
     problems = [Problem(fun, BOX, name=str(number), noisy=declared) for number in range(10)]
     for _ in range(2):
         first = optloom.run(problems, out="run", **QUICK)
-    optloom.compare([first, optloom.run(problems, baseline=guess, budget=60, workers=0)])
+    comparison = optloom.compare([first, optloom.run(problems, baseline=guess, budget=60, workers=0)])
+    assert not comparison.scored.any()
 
 
 def test_a_change_far_beyond_the_noise_is_seen():
