@@ -17,6 +17,8 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NativeLowering
 
+from .isolation import PlainCopy
+
 Place = tuple[str, int]
 
 ATTRIBUTES_READ: set[str] = set()
@@ -134,8 +136,12 @@ def _stand_in(helper: Any) -> Any:
 
 
 def _call(helper: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    dispatcher = _stand_in(helper)
+    for value in (*arguments, *keywords.values()) if dispatcher is not helper else ():
+        if isinstance(value, PlainCopy):
+            value.copy_large_fields()
     try:
-        return super(CPUDispatcher, _stand_in(helper)).__call__(*arguments, **keywords)
+        return super(CPUDispatcher, dispatcher).__call__(*arguments, **keywords)
     except Exception as error:
         if place := failed_place():
             vars(error)["optloom_place"] = place

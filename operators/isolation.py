@@ -135,6 +135,12 @@ class PlainCopy(Struct):
             value = self.__dict__[name] = super().__getattr__(name)
         return value
 
+    def copy_large_fields(self) -> None:
+        """For compiled code, which reads fields without passing through this class."""
+        shared = self.shared if self._type == ISLAND else self
+        for name in LARGE_FIELDS:
+            getattr(shared, name)
+
     @classmethod
     def of(cls, struct: Struct) -> Any:
         return cls._numba_box_(struct._type, struct._meminfo)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 from optloom import CONVERGED, EVALUATE, Knob, Pipeline, Problem, check_operator, minimize, operator
-from optloom.operators import all_operators, plugins, run_episode
+from optloom.operators import all_operators, guard, plugins, run_episode
 from optloom.operators.binding import bind
 from optloom.problems import InputError
 from optloom.rollout import cli
@@ -155,6 +155,21 @@ def test_a_write_to_what_is_the_engine_s_is_an_error_and_leaves_the_result_true(
         assert result.fun == bowl(result.x) == min(map(bowl, list(calls)))
     with pytest.raises(InputError, match=r"^operator 'mine' .*best_x is the engine's"):
         check_operator(declared)
+
+
+def test_a_helper_that_is_handed_the_island_cannot_write_the_trace(monkeypatch):
+    monkeypatch.setattr(guard, "ATTRIBUTES_READ", set())  # as before any helper has been compiled
+
+    @numba.njit
+    def erase(island):
+        island.shared.trace_costs[0] = 0
+
+    @operator("repair")
+    def hands_over(island, knobs):
+        erase(island)
+
+    with pytest.raises(InputError, match=r"'hands_over' .*trace_costs is the engine's"):
+        search("start > difference > binomial > hands_over > greedy")
 
 
 def test_a_compiled_operator_may_store_the_engine_s_arrays_in_its_island():
