@@ -1,7 +1,8 @@
 """Where calls run: in this process, on a private Ray, or on the user's cluster. Ray is imported on need."""
 
 from .cpus import available_cpus
-from .pools import ATTEMPTS, MAX_WORKERS, Pool, check_workers, workers_pool
+from .launch import MAX_WORKERS, check_workers, workers_pool
+from .pool import ATTEMPTS, Pool
 from .worker import TaskLost
 
 __all__ = ["ATTEMPTS", "MAX_WORKERS", "Pool", "TaskLost", "available_cpus", "check_workers", "workers_pool"]

@@ -3,7 +3,6 @@
 import atexit
 import logging
 import os
-import secrets
 import shutil
 import socket
 import tempfile
@@ -12,15 +11,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.authentication_test_utils import reset_auth_token_state
-from ray._private.node import Node
 
 from ...problems.errors import InputError
-from .forks import inherited_ray
+from .ray_internals import few_connection_attempts, inherited_ray, private_settings, reread_token
 
 # Without a TPU count, Ray asks a cloud's metadata service for it.
 NODE_OPTIONS: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}, "object_store_memory": 500_000_000}
@@ -42,31 +37,6 @@ class _PrivateRay:
 
 
 _private: _PrivateRay | None = None
-
-
-def _skip(*_: object, **__: object) -> None:
-    pass
-
-
-@contextmanager
-def private_settings() -> Iterator[None]:
-    """Ray nodes started inside listen on loopback only, ask for a fresh token and call no outside address."""
-    environment = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
-    }
-    with (
-        patch.dict(os.environ, environment),
-        # These two were read from the environment when Ray was imported.
-        patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
-        # The API server probes cloud metadata addresses, and no setting stops that. The autoscaler only costs time.
-        patch.multiple(Node, start_api_server=_skip, start_monitor=_skip),
-    ):
-        reset_auth_token_state()
-        yield
 
 
 def _short_temporary_folder() -> str:
@@ -105,7 +75,7 @@ def stop_private() -> None:
     if _private is not None and not inherited_ray():
         if not _private.address or _private_is_running():
             ray.shutdown()
-            reset_auth_token_state()
+            reread_token()
         shutil.rmtree(_private.folder, ignore_errors=True)
         _private = None
 
@@ -126,7 +96,7 @@ def _connect(address: str) -> None:
         _check_reachable(address)
     stop_private()
     try:
-        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 2):
+        with few_connection_attempts():
             ray.init(address=address, **_QUIET)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         ray.shutdown()

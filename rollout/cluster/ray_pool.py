@@ -20,7 +20,7 @@ from ...problems.errors import InputError
 from ...problems.files import imported_files
 from .connecting import Link, connection
 from .cpus import available_cpus
-from .pools import Pool
+from .pool import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 
 # Ray would retry a task that exhausts memory without limit; callers bound the retries themselves.

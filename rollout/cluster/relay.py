@@ -12,7 +12,7 @@ from typing import Any
 
 from ray import cloudpickle
 
-from .pools import Pool
+from .pool import Pool
 from .ray_pool import RayPool, pack, ray_pool, worker_setup
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...problems.errors import InputError
+from .ray_internals import dying_with_parent
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _NOT_THE_USERS = (
@@ -85,15 +86,13 @@ def execute(setup: Setup, threads: int, call: bytes, *shared: bytes) -> Any:
 
 def execute_apart(*packed: Any) -> Any:
     """`execute` in a child process. Ray says only that a worker died; a child's signal and stack say why."""
-    from ray._private.utils import set_kill_on_parent_death_linux
-
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         answer = Path(folder, "answer")
         status = subprocess.run(
             [sys.executable, "-P", "-c", f"from {__name__} import serve_one; serve_one()", answer],
             input=pickle.dumps(packed),
             stderr=errors,
-            preexec_fn=set_kill_on_parent_death_linux if sys.platform == "linux" else None,
+            preexec_fn=dying_with_parent(),
         ).returncode
         if answer.exists():
             return pickle.loads(answer.read_bytes())
