@@ -8,6 +8,7 @@ from ..problems.arrays import Floats
 from ..problems.problem import Problem
 from ..problems.space import Space
 from .binding import fault
+from .checked import checked_helpers
 from .ledger import ordering_keys
 from .pipeline import DEFAULT_SAMPLE, Step
 from .seeds import stream
@@ -42,7 +43,8 @@ def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAM
     x = np.full((count, dim), 0.5)
     if count > 1:
         try:
-            drawn = np.asarray(step.operator.function(stream(seed, 0), count - 1, dim), dtype=float)
+            with checked_helpers:
+                drawn = np.asarray(step.operator.function(stream(seed, 0), count - 1, dim), dtype=float)
         except Exception as error:
             raise fault(step.operator, f"raised {type(error).__name__}: {error}", error) from error
         if drawn.shape != (count - 1, dim) or not np.isfinite(drawn).all():

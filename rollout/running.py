@@ -53,6 +53,7 @@ def run(
     count: int | None = None,
     dims: Sequence[int] | None = None,
     suite_seed: int = 0,
+    rounding: str | None = None,
     plugins: Sequence[Name] = (),
     device: str = "cpu",
     label: str | None = None,
@@ -65,6 +66,8 @@ def run(
 
     problems: `Problem`, `Routing` or `RuleSet` objects, all of one kind; a suite; or names of suites, .py files and
         data files, from which `count`, `dims` and `suite_seed` choose.
+    rounding: of Euclidean distances in routing files: "nearest", "tenths" or "none". By default it is the one that the
+        best known cost shows.
     pipeline: a preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode, on `device`.
         For routes and trees it names the method, `learned` by default.
     controller: True, False, or a function from observations to actions. By default only designed pipelines are steered.
@@ -80,7 +83,7 @@ def run(
     check_workers(workers, address)
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     load_plugins(plugin_files)
-    chosen, kind, sources = choose_problems(problems, count, dims, suite_seed)
+    chosen, kind, sources = choose_problems(problems, count, dims, suite_seed, rounding)
     if kind == ROUTES and device != "cpu":
         if workers or address:
             raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")

@@ -29,6 +29,8 @@ class Options:
     """Dimensions, or numbers of tasks; by default the suite's own."""
     suite_seed: Annotated[int, arg(metavar="N")] = 0
     """Chooses other instances of a suite's problems."""
+    rounding: Annotated[str | None, arg(metavar="nearest|tenths|none")] = None
+    """Of Euclidean distances in routing files; by default the one that the best known cost shows."""
     budget: Annotated[str | None, arg(metavar="N|ND")] = None
     """Evaluations per episode, as 5000 or 2000D; by default the problem's own, else 2000D.
     For routes and trees it counts constructions."""
@@ -76,6 +78,7 @@ def main(options: Options) -> int:
             count=options.count,
             dims=options.dims,
             suite_seed=options.suite_seed,
+            rounding=options.rounding,
             budget=options.budget,
             repeats=options.repeats,
             seed=options.seed,

@@ -88,7 +88,7 @@ class Journal:
         off_best, off_centre = (abs(x - point).max(axis=1, initial=0) > _APART for point in (x[costs.argmin()], 0.5))
         telling = off_best + 2 * off_centre
         rows = np.flatnonzero(telling == telling.max())
-        return usable[rows[costs[rows] <= np.median(costs[rows])][-1]]
+        return usable[int(rows[costs[rows] <= np.median(costs[rows])][-1])]
 
     def begin_leg(self, seed: int) -> None:
         """The file changes only with the leg's first entry."""

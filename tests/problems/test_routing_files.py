@@ -10,6 +10,7 @@ from optloom.problems.choosing import choose_problems
 from optloom.problems.routing import lines
 from optloom.problems.routing.checking import check
 from optloom.problems.routing.files import read_routing, read_solution, solution_text
+from optloom.rollout import cli
 
 TOUR = """NAME : square
 TYPE : TSP
@@ -311,3 +312,13 @@ def test_an_unrounded_run_writes_its_cost_and_is_not_mixed_with_a_rounded_one(wr
         optloom.run(rounded, out=tmp_path / "exact", **options)
     with pytest.raises(InputError, match="problems differ"):
         optloom.compare(runs)
+
+
+@pytest.mark.parametrize("rounding", COSTS)
+def test_the_command_takes_a_rounding(write, tmp_path, rounding):
+    path, out = write(FLEET.replace("(No of trucks: 2)", "22.83")), tmp_path / "run"
+    options = f"--rounding {rounding} --pipeline nearest --budget 4 --workers 0".split()
+    assert cli.main(["rollout", "--problems", str(path), "--out", str(out), *options]) == 0
+    results = optloom.load(out)
+    assert results.best_cost[0, 0] == pytest.approx(COSTS[rounding])
+    assert np.isfinite(results.gap[0, 0]) == (rounding == "none")
