@@ -66,10 +66,15 @@ def _forget_edited() -> None:
     for file, known in list(_imported.items()):
         if any(stamp(needed) != earlier for needed, earlier in known.stamps.items()):
             del _imported[file]
-            _unload(known.helpers)  # All of them, since one may hold names from another.
+            unload(known.helpers)  # All of them, since one may hold names from another.
 
 
-def _unload(helpers: set[Path]) -> None:
+def helper_stamps() -> tuple[tuple[Path, object], ...]:
+    """The state of all that imported files depend on. A worker that outlives a change passes it to `unload`."""
+    return tuple(stamped for known in _imported.values() for stamped in known.stamps.items())
+
+
+def unload(helpers: set[Path]) -> None:
     for name, module in list(sys.modules.items()) if helpers else ():
         if (file := _file_of(module)) in helpers and name != "__main__":
             del sys.modules[name]
@@ -82,7 +87,7 @@ def _make_importable(folder: Path, helpers: set[Path]) -> None:
     """Put the folder on the import path: last, or ahead of other files' folders that hold a helper's namesake."""
     names = {helper.relative_to(folder) for helper in helpers}
     rivals = {file.parent for file in _imported for name in names if (file.parent / name).exists()} - {folder}
-    _unload({rival / name for rival in rivals for name in names})
+    unload({rival / name for rival in rivals for name in names})
     place = next((place for place, entry in enumerate(sys.path) if Path(entry) in rivals), len(sys.path))
     if str(folder) not in sys.path[:place]:
         sys.path.insert(place, str(folder))

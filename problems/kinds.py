@@ -44,7 +44,7 @@ class Kind:
     @property
     def content(self) -> str:
         """What a problem's digest covers."""
-        return "the data or rules" if self.built else "the code, arguments or bounds"
+        return "the data or rules" if self.built else "the definition or bounds"
 
     @property
     def targets(self) -> Floats:

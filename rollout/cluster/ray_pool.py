@@ -17,7 +17,7 @@ import ray
 from ray import cloudpickle, exceptions
 
 from ...problems.errors import InputError
-from ...problems.files import imported_files
+from ...problems.files import helper_stamps, imported_files
 from .connecting import Link, connection
 from .cpus import available_cpus
 from .pool import Pool
@@ -82,6 +82,7 @@ def worker_setup(private: bool) -> Setup:
         folder=str(Path.cwd()) if private else None,
         import_paths=tuple(map(str, sys.path)) if private else (),
         plugins=pack(plugins) if plugins else None,
+        helpers=helper_stamps(),
     )
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...problems.errors import InputError
+from ...problems.files import unload
 from .ray_internals import dying_with_parent
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -45,6 +46,7 @@ class Setup:
     folder: str | None
     import_paths: tuple[str, ...]
     plugins: bytes | None
+    helpers: tuple[tuple[Path, object], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def _prepare(setup: Setup, threads: int) -> None:
         os.chdir(setup.folder)
     sys.path.extend(path for path in setup.import_paths if path not in sys.path)
     blas_threads(threads)
+    unload({file for file, _ in setup.helpers})  # A warm worker may hold them from before an edit.
+    _unpack_shared.cache_clear()
     if setup.plugins is not None:
         from ...operators.plugins import install
 

@@ -63,8 +63,9 @@ def _build(options: Options) -> str:
     pipeline, usual = _ALONE[kind.name]
     budget = usual if options.budget is None else options.budget
     results = run(problems, pipeline=pipeline, policy=options.policy, budget=budget, seed=options.seed, workers=0)
-    if not results.ok.all():
-        raise InputError(f"{results.problems[results.ok.argmin()].name}: {results.causes[~results.ok][0]}")
+    if not results.finished.all():
+        failed = results.finished.argmin()
+        raise InputError(f"{results.problems[failed].name}: {results.causes[failed, 0]}")
     if not options.json:
         return results.summary()
     rows = results.rows(f"{episode_query(kind)} ORDER BY episodes.problem")

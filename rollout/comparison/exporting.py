@@ -22,7 +22,7 @@ _KEYS = ("problem", "dim", "repeat")
 _IN_ORDER = "ORDER BY episodes.problem, episodes.repeat"
 _ARRAYS = (
     *("reward", "score", "best_cost", "start_cost", "violation", "seconds", "evaluations", "generations"),
-    *("status", "marks", "curves", "hits"),
+    *("status", "noisy", "marks", "curves", "hits"),
 )
 
 

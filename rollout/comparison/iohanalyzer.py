@@ -14,7 +14,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from ...problems.errors import InputError
-from ...problems.ioh_suites import ioh_number
+from ...problems.measures import Trace
 from ..records import MISSING, OK
 from ..results import Results
 
@@ -59,6 +59,8 @@ def write_iohanalyzer(run: Results, folder: Path) -> None:
 
 def _function_numbers(families: Sequence[str]) -> list[int]:
     """Beside ioh's functions no other may take a number of theirs, as IOHanalyzer lines runs up by number."""
+    from ...problems.ioh_suites import ioh_number  # It brings Numba, which reading a run does not need.
+
     known = [ioh_number(family) for family in families]
     return _numbers(known if any(known) else [_number_in(family, r"-f(\d+)$") for family in families])
 
@@ -80,7 +82,8 @@ def _numbers(own: Sequence[int | None]) -> list[int]:
 
 def _write_episode(file: TextIO, run: Results, place: int, repeat: int) -> dict[str, Any]:
     """Write the first evaluation, each improvement and the last evaluation. A failed episode spends its budget."""
-    problem, trace = run.problems[place], run.trace(place, repeat)
+    problem = run.problems[place]
+    trace = Trace.empty() if run.noisy[place, repeat] else run.trace(place, repeat)  # Lucky draws hit no target.
     spent = int(run.evaluations[place, repeat]) if run.status[place, repeat] == OK else problem.budget
     evaluations = np.unique([1, *trace.evaluations, spent])
     values = np.minimum(trace.best_at(evaluations) - (problem.optimum or 0.0), NO_COST).tolist()

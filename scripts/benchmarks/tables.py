@@ -16,7 +16,7 @@ RESAMPLES = 2000
 def checked_run(problems: Sequence[optloom.Problem], **options: Any) -> Results:
     """`optloom.run`, except that a failed episode ends the benchmark, as no figure would be fair then."""
     results = optloom.run(problems, **options)
-    for problem, repeat in np.argwhere(~results.ok):
+    for problem, repeat in np.argwhere(~results.finished):
         raise SystemExit(f"{results.problems[problem].name} failed: {results.causes[problem, repeat]}")
     return results
 

@@ -177,3 +177,13 @@ def test_old_runs_are_compared_unless_their_function_was_corrected():
         optloom.compare([old, optloom.run(problems, **options)])
     mended = [Problem(bowl, BOX[:2], optimum=0), Problem(bowl, BOX[:2], name="broken")]
     assert "before format 3" in optloom.compare([SAMPLES / "run-v1", optloom.run(mended, **QUICK)]).table()
+
+
+def test_a_warm_worker_runs_no_stale_helper():
+    Path("mine.py").write_text(
+        "import optloom\ndef cost(x):\n    from probes_late import COST\n    return COST\n"
+        "problems = [optloom.Problem(cost, [(0, 1)])]"
+    )
+    for cost in (1, 2):
+        Path("probes_late.py").write_text(f"COST = {cost}")
+        assert optloom.run("mine.py", **QUICK | {"workers": 1}).best_cost[0, 0] == cost
