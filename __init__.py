@@ -10,37 +10,37 @@ if TYPE_CHECKING:
     from .operators import Knob as Knob
     from .operators import Pipeline as Pipeline
     from .operators import operator as operator
-    from .operators.conformance import check_operator as check_operator
+    from .operators.plugins.conformance import check_operator as check_operator
     from .problems import Problem as Problem
     from .problems import suite as suite
     from .problems.packets import RuleSet as RuleSet
     from .problems.packets import Tree as Tree
     from .problems.routing.problem import Routing as Routing
-    from .rollout.comparison import compare as compare
-    from .rollout.comparison import export as export
-    from .rollout.minimizing import Optimizer as Optimizer
-    from .rollout.minimizing import minimize as minimize
-    from .rollout.results import load as load
-    from .rollout.running import run as run
+    from .rollout.minimize import Optimizer as Optimizer
+    from .rollout.minimize import minimize as minimize
+    from .rollout.reporting.comparison import compare as compare
+    from .rollout.reporting.exports import export as export
+    from .rollout.run.api import run as run
+    from .rollout.storage.results import load as load
 
 # Loaded on first use, so that `optloom --help` and workers pay only for what they need.
 _HOMES = {
     "CONVERGED": ".operators",
     "EVALUATE": ".operators",
     "Knob": ".operators",
-    "Optimizer": ".rollout.minimizing",
+    "Optimizer": ".rollout.minimize",
     "Pipeline": ".operators",
     "Problem": ".problems",
     "Routing": ".problems.routing.problem",
     "RuleSet": ".problems.packets",
     "Tree": ".problems.packets",
-    "check_operator": ".operators.conformance",
-    "compare": ".rollout.comparison",
-    "export": ".rollout.comparison",
-    "load": ".rollout.results",
-    "minimize": ".rollout.minimizing",
+    "check_operator": ".operators.plugins.conformance",
+    "compare": ".rollout.reporting.comparison",
+    "export": ".rollout.reporting.exports",
+    "load": ".rollout.storage.results",
+    "minimize": ".rollout.minimize",
     "operator": ".operators",
-    "run": ".rollout.running",
+    "run": ".rollout.run.api",
     "suite": ".problems",
 }
 

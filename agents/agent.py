@@ -9,9 +9,9 @@ import numpy as np
 
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
-from .evolution import flatten, unflatten
-from .interface import Interface
-from .storage import load_arrays, save_arrays
+from .gym.evolution import flatten, unflatten
+from .gym.interface import Interface
+from .nn.storage import load_arrays, save_arrays
 
 KIND = "agent"
 AGENT_FILE = "agent.safetensors"  # in a training run's folder

@@ -11,7 +11,7 @@ import numpy as np
 from ..problems.kinds import ROUTES, TREES, Construction, Kind
 from .building import Built
 
-_HOMES = {ROUTES: ".routing.solving", TREES: ".trees.solving"}
+_HOMES = {ROUTES: ".routing.solver", TREES: ".trees.solver"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Builder:
         _solving(self.kind)
         if not (self.method.rate if self.kind == TREES else self.method.pipeline != "nearest"):
             return nullcontext()
-        from .descent import Descent, one_torch_thread
+        from .nn.optimizer import Descent, one_torch_thread
 
         if self.kind == TREES:
             Descent({"probe": np.zeros(1)}, 1.0)  # The first optimizer imports much of torch.

@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..features.designer import DESIGNER_FEATURES, designer_features
-from ..operators.pipeline import Pipeline
-from ..operators.sample import Sample
+from ..operators.engine.sample import Sample
+from ..operators.pipeline.text import Pipeline
 from ..problems.arrays import Floats, Ints
 from ..problems.errors import InputError
-from .construction import Array, Choice, Scores, decode, greedy
-from .network import Transformer
+from .designer.decoder import PipelineWriting, Place, syntax_of
+from .designer.network import Transformer
+from .designer.vocabulary import BLANK
+from .nn.decoding import Array, Choice, Scores, decode, greedy
 from .policy import Designer, Policy
-from .vocabulary import BLANK
-from .writing import PipelineWriting, Place, syntax_of
 
 BATCH = 128  # rows whose keys and values stay in the processor's cache
 

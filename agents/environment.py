@@ -12,8 +12,8 @@ from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from ..operators import MAX_CONTROLS, MAX_ISLANDS, OBSERVATIONS, PAUSE, Episode, Outcome, Pipeline, Sample
-from ..operators.control import OBSERVATION_BOUND, Weights
-from ..operators.episode import problem_episode
+from ..operators.engine.episode import problem_episode
+from ..operators.engine.weights import OBSERVATION_BOUND, Weights
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
 from ..problems.measures import area, reward
@@ -21,7 +21,7 @@ from ..problems.problem import Problem
 from ..problems.suites import function_suite, resolve_budget
 from .agent import Agent
 from .designing import design, sample_features
-from .interface import Interface
+from .gym.interface import Interface
 from .policy import Policy, load_policy
 
 SUITE_SIZES = {"generated-train": 100_000, "wide-train": 100_000}

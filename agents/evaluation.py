@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..problems.arrays import Flags, Floats
 from ..problems.errors import InputError
 from .agent import Agent
-from .interface import MASK_KEY, Interface
+from .gym.interface import MASK_KEY, Interface
 
 MAX_TRANSITIONS = 10**10
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..features.designer import DESIGNER_FEATURES
-from ..operators.pipeline import Pipeline
+from ..operators.pipeline.text import Pipeline
 from ..problems.errors import InputError
-from .network import TOKEN_WEIGHTS, random_weights, weight_shapes
-from .storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
-from .vocabulary import BLANK, is_default_level, registry_tokens
+from .designer.network import TOKEN_WEIGHTS, random_weights, weight_shapes
+from .designer.vocabulary import BLANK, is_default_level, registry_tokens
+from .nn.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
 POLICY_FILE = "policy.safetensors"  # in a training run's folder

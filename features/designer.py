@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from .compiling import kernel
-from .distribution import skewness_and_kurtosis
-from .information import tour_slopes, turn_rate
-from .moments import Floats, correlation, standardized
-from .neighbours import nearest_better
+from .ela.distribution import skewness_and_kurtosis
+from .ela.information import tour_slopes, turn_rate
+from .ela.moments import Floats, correlation, standardized
+from .ela.neighbours import nearest_better
+from .kernels import kernel
 
 DESIGNER_FEATURES = (
     "log_dim",

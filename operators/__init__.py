@@ -1,16 +1,16 @@
 """Operators, pipelines and the engine that runs one episode."""
 
-from .control import MAX_CONTROLS, OBSERVATIONS, PAUSE, initial_weights
-from .episode import Episode, run_episode
-from .grammar import END, MAX_CHAIN, MAX_ISLANDS, next_roles
-from .knobs import Knob
-from .outcome import Outcome
-from .pipeline import DEFAULT_SAMPLE, Pipeline, Step
-from .presets import PRESETS
-from .registry import Operator, all_operators, operator
-from .sample import Sample, take_sample
-from .seeds import episode_seed
-from .state import CONVERGED, EVALUATE
+from .engine.episode import Episode, run_episode
+from .engine.island import CONVERGED, EVALUATE
+from .engine.outcome import Outcome
+from .engine.sample import Sample, take_sample
+from .engine.seeds import episode_seed
+from .engine.weights import MAX_CONTROLS, OBSERVATIONS, PAUSE, initial_weights
+from .pipeline.grammar import END, MAX_CHAIN, MAX_ISLANDS, next_roles
+from .pipeline.knobs import Knob
+from .pipeline.presets import PRESETS
+from .pipeline.registry import Operator, all_operators, operator
+from .pipeline.text import DEFAULT_SAMPLE, Pipeline, Step
 
 __all__ = [
     "CONVERGED", "DEFAULT_SAMPLE", "END", "EVALUATE", "MAX_CHAIN", "MAX_CONTROLS", "MAX_ISLANDS", "OBSERVATIONS",

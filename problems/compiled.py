@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..jit.kernels import fast_kernel
 from .arrays import Floats, Ints
-from .compiling import fast_kernel
 from .errors import InputError
 
 ObjectiveKernel = Callable[[Floats, Floats, Ints, Floats], None]

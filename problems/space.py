@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..jit.kernels import kernel
 from .arrays import Flags, Floats
-from .compiling import kernel
 from .errors import InputError
 
 MAX_DIM = 10_000

@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
+from .benchmarks.generator import GENERATED_DIMS, generated_problem
+from .benchmarks.ioh_suites import ioh_problem
+from .benchmarks.wide import WIDE_DIMS, wide_problem
 from .budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from .budgets import MAX_BUDGET as MAX_BUDGET
 from .errors import InputError
 from .files import read_problems
-from .generator import GENERATED_DIMS, generated_problem
-from .ioh_suites import ioh_problem
 from .kinds import FUNCTIONS, AnyProblem, kind_of
 from .problem import Problem
 from .space import MAX_DIM as MAX_DIM
-from .wide import WIDE_DIMS, wide_problem
 
 MAX_COUNT = 10_000_000
 MAX_SEED = 2**63 - 1
@@ -180,7 +180,7 @@ def _read_choice(count: int | None, dims: int | Iterable[int] | None) -> tuple[i
 
 def _fixed_set(name: str) -> list[Any]:
     if name == "real-world":
-        from .real_world import real_world_problems
+        from .benchmarks.real_world import real_world_problems
 
         return real_world_problems()
     if name.lower().endswith(".py"):

@@ -11,11 +11,12 @@ from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 MAY_IMPORT = {
-    "problems": set(),
-    "features": {"problems"},
-    "operators": {"problems"},
-    "agents": {"problems", "features", "operators"},
-    "rollout": {"problems", "features", "operators", "agents"},
+    "jit": set(),
+    "problems": {"jit"},
+    "features": {"jit"},
+    "operators": {"jit", "problems"},
+    "agents": {"jit", "problems", "features", "operators"},
+    "rollout": {"jit", "problems", "features", "operators", "agents"},
 }
 ONLY_IN = {
     "ray": ("rollout/",),
@@ -67,7 +68,7 @@ def test_the_source_imports_exactly_its_declared_dependencies():
 
 def test_one_module_starts_ray():
     sources = [path for folder in (*MAY_IMPORT, "scripts") for path in (ROOT / folder).rglob("*.py")]
-    assert [path.name for path in sources if "ray.init(" in path.read_text(encoding="utf-8")] == ["connecting.py"]
+    assert [path.name for path in sources if "ray.init(" in path.read_text(encoding="utf-8")] == ["connection.py"]
 
 
 def test_every_public_name_resolves():

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...problems.arrays import Floats, Ints
 from ...problems.routing.environment import Routes
-from ..construction import Scores
+from ..nn.decoding import Scores
 
 MOST_KEPT, FEWEST_KEPT = 16, 2
 FREE_STEPS = 12  # in each construction, on average

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...problems.errors import InputError
 from ...problems.routing.problem import CVRP, SPLIT_DELIVERY
+from ..nn.storage import Arrays, load_arrays, save_arrays
 from ..policy import DEFAULT_WEIGHTS, POLICY_FILE
-from ..storage import Arrays, load_arrays, save_arrays
 
 KIND = "routing policy"
 

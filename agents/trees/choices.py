@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...jit.kernels import kernel
 from ...problems.arrays import Flags, Floats, Ints
-from ...problems.compiling import kernel
 from .forests import ACTION, BYTES, INNER, LEAVES, UNBUILT
 from .lookahead import FIRST_PARTITION
 

@@ -6,9 +6,9 @@ forest with one root, and decides a tree.
 
 import numpy as np
 
+from ...jit.kernels import kernel
 from ...problems.arrays import Floats, Ints
-from ...problems.compiling import kernel
-from ...problems.packets.growing import Ground, grow
+from ...problems.packets.growth import Ground, grow
 from ...problems.packets.nodes import CHILD_BYTES, LEAF_BYTES, LEAF_RULES, RULE_BYTES, SPLIT_BYTES, Nodes
 from ...problems.packets.tree import Measures, Tree
 from .lookahead import FIRST_PARTITION, MOVES

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...problems.arrays import Ints
 from ...problems.packets.tree import Measures, Tree
-from .method import Method
+from .options import Method
 
 
 @dataclass

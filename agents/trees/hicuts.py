@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Ints
-from ...problems.compiling import bare_kernel, kernel
-from ...problems.packets.growing import MAX_BYTES, Ground, Unfinished, grow
+from ...problems.packets.growth import MAX_BYTES, Ground, Unfinished, grow
 from ...problems.packets.nodes import Members, slice_width
 from ...problems.packets.tree import Tree
 

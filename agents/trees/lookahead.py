@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Flags, Ints
-from ...problems.compiling import bare_kernel, kernel
 from ...problems.packets.nodes import (
     BY_GROUP,
     CHILD_BYTES,

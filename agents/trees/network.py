@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...problems.errors import InputError
-from ..construction import Array, library_of
+from ..nn.decoding import Array, library_of
+from ..nn.storage import Arrays, load_arrays, save_arrays
 from ..policy import POLICY_FILE
-from ..storage import Arrays, load_arrays, save_arrays
 from . import lookahead as look
 from .lookahead import ACTIONS, CONTEXT, FEATURES, PRESSURE
 

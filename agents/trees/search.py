@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.packets.growing import Ground, Unfinished
+from ...problems.packets.growth import Ground, Unfinished
 from ...problems.packets.nodes import Nodes
 from ...problems.packets.rules import RuleSet
 from ...problems.packets.tree import Tree
 from ..building import Built, trace_of
-from ..storage import Arrays, under_prefix, with_prefix
+from ..nn.storage import Arrays, under_prefix, with_prefix
 from .choices import NODE, Best, Choices, Picked
 from .forests import ACTION, BYTES, INNER, UNBUILT, levels_of, measures_of, tree_of
 from .front import Front
 from .hicuts import hicuts
-from .method import Method
-from .sampling import Job, Sampled
+from .options import Method
+from .sampler import Job, Sampled
 
 CONSTRUCTIONS_PER_JOB = 8
 # A construction replaces at most about this many nodes on average: per rule, and then the least and the most.

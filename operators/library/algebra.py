@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Floats
-from ...problems.compiling import bare_kernel, kernel
 
 
 @bare_kernel

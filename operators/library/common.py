@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
+from ...jit.structs import borrow
 from ...problems.arrays import Floats, Ints
-from ...problems.compiling import bare_kernel, kernel
-from ..ledger import copy_values as copy_values
-from ..state import ISLAND, Island
-from ..structs import borrow
+from ..engine.evaluations import copy_values as copy_values
+from ..engine.island import ISLAND, Island
 
 _RUN = 32
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Ints
-from ...problems.compiling import bare_kernel, kernel
-from ..knobs import Knob
-from ..registry import operator
-from ..state import Island, Knobs
+from ..engine.island import Island, Knobs
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 
 _CHANCE = Knob(0, 1, 0, values=(0.3, 1))
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Floats, Ints
-from ...problems.compiling import bare_kernel, kernel
-from ..state import INFEASIBLE, Island, Memory
+from ..engine.island import INFEASIBLE, Island, Memory
 from .common import copy_values
 
 # For `is_new_run` and `run_progress`.

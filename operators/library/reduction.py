@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...problems.compiling import kernel
-from ..knobs import Knob
-from ..registry import operator
-from ..state import Island, Knobs, Memory
+from ...jit.kernels import kernel
+from ..engine.island import Island, Knobs, Memory
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 from .common import ranking, whole_batches
 from .members import RUN_MEMORY, is_new_run, run_progress, take
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel
 from ...problems.arrays import Floats
-from ...problems.compiling import bare_kernel
-from ..registry import operator
-from ..state import Island, Knobs
+from ..engine.island import Island, Knobs
+from ..pipeline.registry import operator
 
 _CLIP, _RESAMPLE, _WRAP, _REFLECT, _MIDPOINT = map(np.int64, range(5))  # Plain integers would each compile a copy.
 

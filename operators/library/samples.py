@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...problems.arrays import Floats
-from ..knobs import Knob
-from ..registry import operator
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 
 _sample = operator("sample", per_dim=Knob(0, 1000, 3, steered=False, designed=False))
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Floats
-from ...problems.compiling import bare_kernel, kernel
-from ..knobs import Knob
-from ..registry import operator
-from ..state import INFEASIBLE, Island, Knobs
+from ..engine.island import INFEASIBLE, Island, Knobs
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 from .common import best_index, copy_values, ranking
 from .members import archive_size, squared_distance, stack, take
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ...jit.kernels import kernel
 from ...problems.arrays import Floats
-from ...problems.compiling import kernel
-from ..knobs import Knob
-from ..registry import operator
-from ..state import EVALUATE, GO_ON, Island, Knobs
+from ..engine.island import EVALUATE, GO_ON, Island, Knobs
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 from .common import best_index, copy_values, fresh_trials, whole_batches
 
 MIN_POPULATION = 4

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ...problems.arrays import Floats
-from ...problems.compiling import bare_kernel, kernel
-from ..knobs import Knob
-from ..registry import operator
-from ..state import INFEASIBLE, Island, Knobs, Memory
+from ..engine.island import INFEASIBLE, Island, Knobs, Memory
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
 from .common import best_index, copy_values, fresh_trials
 from .members import RUN_MEMORY, is_new_run, squared_distance, take
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ...jit.kernels import kernel
 from ..arrays import Ints
-from ..compiling import kernel
 
 LEAF_RULES = 16
 # Dropping covered rules takes quadratic time, so larger nodes keep theirs.

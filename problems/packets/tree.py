@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...jit.kernels import kernel
 from ..arrays import Ints
-from ..compiling import kernel
 from ..errors import InputError
 from .nodes import CHILD_BYTES, LEAF_BYTES, PARTITION, RULE_BYTES, SPLIT_BYTES
 from .rules import NO_MATCH, checked_boxes, checked_packets, whole_numbers

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .checking import check
 from .conventions import NEAREST, ROUNDINGS, TENTHS, UNROUNDED, Instance
+from .feasibility import check
 from .problem import TSP, Routing
 from .solution_files import read_optimum, read_solution, read_tour
 

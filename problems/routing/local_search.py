@@ -6,10 +6,10 @@ which covers time windows, and distances that differ by direction.
 
 import numpy as np
 
+from ...jit.kernels import bare_kernel, kernel
 from ..arrays import Floats, Ints
-from ..compiling import bare_kernel, kernel
-from .plans import NOTHING, Plan, attempt, empty_plan, read_plan, write_plan
-from .terrain import Terrain
+from .instance_arrays import Terrain
+from .route_arrays import NOTHING, Plan, attempt, empty_plan, read_plan, write_plan
 
 _LONGEST_PIECE = 3
 # What a piece may replace beside a neighbour at position 0: start, stop, and whether the piece goes backwards.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...jit.kernels import kernel
 from ..arrays import Floats, Ints
-from ..compiling import kernel
-from .terrain import Terrain
+from .instance_arrays import Terrain
 
 PASSING = 0.1
 

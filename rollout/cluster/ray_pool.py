@@ -18,7 +18,7 @@ from ray import cloudpickle, exceptions
 
 from ...problems.errors import InputError
 from ...problems.files import helper_stamps, imported_files
-from .connecting import Link, connection
+from .connection import Link, connection
 from .cpus import available_cpus
 from .pool import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
@@ -72,7 +72,7 @@ def _neighbours() -> list[ModuleType]:
 
 def worker_setup(private: bool) -> Setup:
     """Workers of a private Ray import what the driver can. Other nodes may lack the files, so code goes by value."""
-    from ...operators.plugins import plugin_operators
+    from ...operators.plugins.discovery import plugin_operators
 
     for module in imported_files() if private else (*imported_files(), *_neighbours()):
         cloudpickle.register_pickle_by_value(module)

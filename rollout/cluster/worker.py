@@ -74,7 +74,7 @@ def _prepare(setup: Setup, threads: int) -> None:
     unload({file for file, _ in setup.helpers})  # A warm worker may hold them from before an edit.
     _unpack_shared.cache_clear()
     if setup.plugins is not None:
-        from ...operators.plugins import install
+        from ...operators.plugins.discovery import install
 
         install(pickle.loads(setup.plugins))
 

@@ -24,8 +24,8 @@ class Options:
 
 
 def main(options: Options) -> int:
-    from ..comparison import compare
-    from ..comparison.report import check_report_path
+    from ..reporting.comparison import compare
+    from ..reporting.report import check_report_path
 
     check_report_path(options.out)
     comparison = compare(options.runs, labels=options.labels)

@@ -50,9 +50,9 @@ def main(options: Options) -> int:
 
 
 def _build(options: Options) -> str:
-    from ...problems.choosing import choose_problems
-    from ..running import run
-    from ..tables import episode_columns, episode_query
+    from ...problems.selection import choose_problems
+    from ..run.api import run
+    from ..storage.tables import episode_columns, episode_query
 
     for name in ("env", "env_arguments", "opponent", "lanes", "horizon", "episodes"):
         if getattr(options, name) != getattr(Options, name):
@@ -76,7 +76,7 @@ def _play(options: Options) -> str:
     from ...agents import CONTROL_ENVIRONMENT
     from ...agents.agent import is_agent, load_agent
     from ...agents.evaluation import check_extent, evaluate
-    from ...agents.games import Game, find_environment
+    from ...agents.gym.games import Game, find_environment
 
     if options.budget is not None:
         raise InputError("--budget goes with --problems; an environment takes --horizon")
@@ -84,7 +84,7 @@ def _play(options: Options) -> str:
     if options.lanes > MAX_LANES:
         raise InputError(f"lanes must be at most {MAX_LANES:,}, not {options.lanes:,}")
     if options.plugin:
-        from ...operators.plugins import load_plugins
+        from ...operators.plugins.discovery import load_plugins
 
         load_plugins(options.plugin)
     agent = load_agent(options.policy) if is_agent(options.policy) else None

@@ -20,9 +20,9 @@ class Options:
 
 
 def main(options: Options) -> int:
-    from ..comparison import export
-    from ..records import MISSING
-    from ..results import load
+    from ..reporting.exports import export
+    from ..storage.results import load
+    from ..storage.schema import MISSING
 
     results = load(options.run)
     print(*export(results, options.out or options.run / "export", options.format), sep="\n")

@@ -35,9 +35,9 @@ class Options:
 
 def main(options: Options) -> int:
     from ...operators import Step, all_operators
-    from ...operators.conformance import check_operator
-    from ...operators.grammar import ROLES
-    from ...operators.plugins import load_plugins, plugin_operators
+    from ...operators.pipeline.grammar import ROLES
+    from ...operators.plugins.conformance import check_operator
+    from ...operators.plugins.discovery import load_plugins, plugin_operators
 
     load_plugins(options.plugin)
     everything = sorted(all_operators().values(), key=lambda one: (list(ROLES).index(one.role), one.name))
@@ -71,7 +71,7 @@ def _range(knob: "Knob") -> str:
 
 def _listing(operators: list["Operator"]) -> Iterator[str]:
     from ...operators import PRESETS
-    from ...operators.grammar import ROLES
+    from ...operators.pipeline.grammar import ROLES
 
     width = max(len(name) for name in (*(one.name for one in operators), *PRESETS)) + 2
     for role, meaning in ROLES.items():
@@ -98,7 +98,7 @@ def _description(one: "Operator") -> Iterator[str]:
 
 def _reference(operators: list["Operator"]) -> Iterator[str]:
     from ...operators import PRESETS
-    from ...operators.grammar import ROLES
+    from ...operators.pipeline.grammar import ROLES
 
     yield _PREAMBLE
     yield "## Presets\n\n| Preset | Pipeline |\n|---|---|"

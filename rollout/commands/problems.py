@@ -25,7 +25,7 @@ class Options:
 
 
 def main(options: Options) -> int:
-    from ...problems.choosing import choose_problems
+    from ...problems.selection import choose_problems
     from ...problems.suites import RECIPES, SUMMARIES, resolve_budget, suite
 
     if not options.suite:

@@ -65,10 +65,10 @@ class Options:
 
 
 def main(options: Options) -> int:
-    from ..records import FINISHED
-    from ..running import run
-    from ..solutions import SOLUTIONS_FOLDER
-    from ..store import BOARD_FOLDER
+    from ..run.api import run
+    from ..storage.schema import FINISHED
+    from ..storage.solutions import SOLUTIONS_FOLDER
+    from ..storage.store import BOARD_FOLDER
 
     out = Path(options.out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     start = time.perf_counter()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from tyro.conf import subcommand
 
-from ..training.evolving_options import AgentOptions, ControllerOptions
+from ..training.evolution_options import AgentOptions, ControllerOptions
 from ..training.options import RecipeOptions
 from ..training.route_options import RouteOptions
 from ..training.tree_options import TreeOptions
@@ -28,15 +28,15 @@ def main(options: Options) -> int:
 
         return trees.main(options)
     if isinstance(options, AgentOptions):
-        from ..training import evolving_agent
+        from ..training import agent as evolving_agent
 
         return evolving_agent.main(options)
     if isinstance(options, ControllerOptions):
-        from ..training import evolving_controller
+        from ..training import controller as evolving_controller
 
         return evolving_controller.main(options)
     from ...agents.policy import POLICY_FILE
-    from ..training.running import PORTFOLIO_FILE, train
+    from ..training.designer import PORTFOLIO_FILE, train
 
     train(options)
     for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):

@@ -8,13 +8,13 @@ from itertools import count as count_from
 import numpy as np
 
 from ...operators import Pipeline
-from ...operators.seeds import episode_seed
+from ...operators.engine.seeds import episode_seed
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from ...problems.measures import TARGET_ERRORS, Trace
 from ...problems.problem import Problem
 from ...problems.suites import resolve_budget, suite
-from .scoring import Case, Scorer, Trial, work
+from .fitness import Case, Scorer, Trial, work
 
 GENERATED_SHARE = 0.25
 SUITE_SIZE = 100_000

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ...agents.nn.storage import load_arrays, save_arrays, under_prefix, with_prefix
 from ...agents.policy import Policy, pack, unpack
-from ...agents.storage import load_arrays, save_arrays, under_prefix, with_prefix
-from ...operators.pipeline import Pipeline
+from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from .folder import CHECKPOINT_FILE
-from .searching import Population
+from .pipeline_search import Population
 
 KIND = "training checkpoint"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ...agents.storage import load_arrays, save_arrays
+from ...agents.nn.storage import load_arrays, save_arrays
 from ...problems.errors import InputError
 
 CHECKPOINT_FILE = "checkpoint.safetensors"

@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ...agents.designer.vocabulary import operator_token, presets
 from ...agents.policy import Policy, extended, load_policy, pack, untrained_designer
-from ...agents.vocabulary import operator_token, presets
-from ...operators.pipeline import Pipeline
-from ...operators.registry import all_operators
+from ...operators.pipeline.registry import all_operators
+from ...operators.pipeline.text import Pipeline
 from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ...problems.suites import function_suite, resolve_budget

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...agents.writing import Syntax
-from ...operators.pipeline import DEFAULT_SAMPLE, Pipeline, Step
-from ...operators.registry import MENU
+from ...agents.designer.decoder import Syntax
+from ...operators.pipeline.registry import MENU
+from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline, Step
 from ...problems.errors import InputError
 
 Item = TypeVar("Item")

@@ -8,28 +8,28 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ...agents.apportioning import fit_priorities
+from ...agents.controller.hindsight import Hindsight
+from ...agents.controller.priorities import fit_priorities
+from ...agents.designer.decoder import syntax_of
+from ...agents.designer.vocabulary import presets
 from ...agents.designing import design
-from ...agents.hindsight import Hindsight
 from ...agents.policy import Policy
-from ...agents.vocabulary import presets
-from ...agents.writing import syntax_of
-from ...operators.pipeline import Pipeline
-from ...operators.presets import MIXES
-from ...operators.seeds import episode_seed
+from ...operators.engine.seeds import episode_seed
+from ...operators.pipeline.presets import MIXES
+from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
-from ..board import Board
+from ..reporting.board import Board
 from .cases import Cases, generated_cases, hold_out, own_cases, scout_targets
 from .checkpoint import Checkpoint
-from .evolving_controller import evolve_controller
-from .evolving_options import ControllerEvolution
-from .imitating import expected_gains, imitate
+from .controller import evolve_controller
+from .evolution_options import ControllerEvolution
+from .fitness import Case, Scorer, Trial
+from .imitation import expected_gains, imitate
 from .mutation import Mutator
 from .options import RecipeOptions
-from .reinforcing import reinforce
-from .scoring import Case, Scorer, Trial
-from .searching import Search
+from .pipeline_search import Search
+from .policy_gradient import reinforce
 from .sizes import Sizes
 
 TABLE_PARTS = 4  # A checkpoint follows each.

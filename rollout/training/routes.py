@@ -11,20 +11,20 @@ from pathlib import Path
 import numpy as np
 from tqdm import trange
 
-from ...agents.descent import Descent, one_torch_thread
 from ...agents.designing import check_device
+from ...agents.nn.optimizer import Descent, one_torch_thread
+from ...agents.nn.storage import load_arrays, save_arrays, under_prefix, with_prefix
 from ...agents.policy import POLICY_FILE
-from ...agents.routing.constructing import network_for, untrained_policy
-from ...agents.routing.learning import Lesson, greedy_costs, lesson
+from ...agents.routing.decoder import network_for, untrained_policy
+from ...agents.routing.gradients import Lesson, greedy_costs, lesson
 from ...agents.routing.policy import RoutePolicy, load_route_policy, save_route_policy, shipped_route_policy
-from ...agents.storage import load_arrays, save_arrays, under_prefix, with_prefix
-from ...problems.choosing import choose_problems
 from ...problems.errors import InputError
 from ...problems.routing.generator import generated_routing
 from ...problems.routing.problem import KINDS, Routing
-from ..board import Board
+from ...problems.selection import choose_problems
 from ..cluster import Pool, workers_pool
-from ..fingerprints import problem_digest, value_digest
+from ..reporting.board import Board
+from ..run.fingerprints import problem_digest, value_digest
 from .folder import CHECKPOINT_FILE, training_folder
 from .route_options import RouteOptions
 

@@ -9,22 +9,22 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ...agents.nn.storage import load_arrays, save_arrays, write_atomically
 from ...agents.policy import POLICY_FILE
-from ...agents.storage import load_arrays, save_arrays, write_atomically
-from ...agents.trees.method import read_method
+from ...agents.trees.learner import Training
 from ...agents.trees.network import save_tree_policy
-from ...agents.trees.sampling import Sampled
+from ...agents.trees.options import read_method
+from ...agents.trees.sampler import Sampled
 from ...agents.trees.search import Search
-from ...agents.trees.training import Training
 from ...problems.budgets import read_budget
-from ...problems.choosing import choose_problems
 from ...problems.errors import InputError
 from ...problems.kinds import TREES
 from ...problems.packets import RuleSet, Tree, generated_rules
 from ...problems.packets.generator import STYLES
-from ..board import Board
+from ...problems.selection import choose_problems
 from ..cluster import Pool, check_workers, workers_pool
-from ..solutions import file_stems
+from ..reporting.board import Board
+from ..storage.solutions import file_stems
 from .folder import CHECKPOINT_FILE, training_folder
 from .tree_options import TreeOptions
 

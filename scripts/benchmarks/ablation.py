@@ -14,8 +14,8 @@ import optloom
 import tyro
 from optloom.agents.designing import design, sample_features
 from optloom.agents.policy import Policy, load_policy
-from optloom.operators.episode import run_episode
-from optloom.operators.sample import take_sample
+from optloom.operators.engine.episode import run_episode
+from optloom.operators.engine.sample import take_sample
 from tables import Hits, checked_run, print_table, show
 
 TIMED_PROBLEMS = 40

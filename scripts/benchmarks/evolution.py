@@ -10,11 +10,11 @@ import numpy as np
 import tyro
 from optloom.agents.agent import load_agent
 from optloom.agents.evaluation import evaluate
-from optloom.agents.evolution import Antithetic
-from optloom.agents.games import Game, find_environment
-from optloom.agents.playing import Rules, new_players, play
-from optloom.rollout.training.evolving_agent import evolve_agent
-from optloom.rollout.training.evolving_options import AgentOptions
+from optloom.agents.gym.evolution import Antithetic
+from optloom.agents.gym.games import Game, find_environment
+from optloom.agents.gym.matches import Rules, new_players, play
+from optloom.rollout.training.agent import evolve_agent
+from optloom.rollout.training.evolution_options import AgentOptions
 
 UNSEEN_EPISODES = 100
 

@@ -11,11 +11,11 @@ from urllib.parse import quote
 
 import numpy as np
 from optloom import Problem
-from optloom.problems.compiling import cache_root
+from optloom.jit.kernels import cache_root
 from optloom.problems.measures import Trace
 from optloom.problems.suites import resolve_budget
-from optloom.rollout.baselines import run_baseline
 from optloom.rollout.cluster import workers_pool
+from optloom.rollout.run.baselines import run_baseline
 from peers import PEERS
 from tqdm import tqdm
 

@@ -13,7 +13,7 @@ import numpy as np
 import optloom
 import tyro
 from optloom.problems.arrays import Flags, Floats
-from optloom.rollout.results import Results
+from optloom.rollout.storage.results import Results
 from peer_cache import PeerRun, peer_runs
 from tables import Hits, checked_run, interval, print_table, show
 

@@ -8,7 +8,7 @@ import numpy as np
 import optloom
 from optloom.problems.arrays import Floats
 from optloom.problems.measures import area, log_speed_ups
-from optloom.rollout.results import Results
+from optloom.rollout.storage.results import Results
 
 RESAMPLES = 2000
 

@@ -15,7 +15,7 @@ import tyro
 from optloom.agents.trees.hicuts import hicuts
 from optloom.problems.packets import RuleSet, Tree, generated_rules, read_rules
 from optloom.problems.packets.checking import check
-from optloom.problems.packets.growing import Ground
+from optloom.problems.packets.growth import Ground
 from tables import print_table
 
 PACKETS = 100_000

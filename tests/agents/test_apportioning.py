@@ -1,7 +1,7 @@
 import numpy as np
 from optloom import Pipeline, Problem
-from optloom.agents.apportioning import fit_priorities
-from optloom.agents.hindsight import look_back
+from optloom.agents.controller.hindsight import look_back
+from optloom.agents.controller.priorities import fit_priorities
 from optloom.operators import run_episode
 from optloom.problems.compiled import Rosenbrock
 from optloom.problems.measures import TARGET_ERRORS

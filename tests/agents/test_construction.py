@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from optloom.agents.construction import decode, group_advantages, policy_loss, sampler
+from optloom.agents.nn.decoding import decode, group_advantages, policy_loss, sampler
 from scipy.special import softmax
 
 ITEMS = 4

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from optloom.agents.construction import group_advantages, sampler
-from optloom.agents.descent import one_torch_thread
+from optloom.agents.designer.decoder import syntax_of
+from optloom.agents.designer.gradients import Learner
+from optloom.agents.designer.network import HEADS, LAYERS, TOKEN_WEIGHTS, WIDTH, Transformer
+from optloom.agents.designer.vocabulary import presets
 from optloom.agents.designing import design, network_inputs, write_pipelines
-from optloom.agents.learning import Learner
-from optloom.agents.network import HEADS, LAYERS, TOKEN_WEIGHTS, WIDTH, Transformer
+from optloom.agents.nn.decoding import group_advantages, sampler
+from optloom.agents.nn.optimizer import one_torch_thread
 from optloom.agents.policy import Policy, extended, load_policy, untrained_designer
-from optloom.agents.vocabulary import presets
-from optloom.agents.writing import syntax_of
 from optloom.features import DESIGNER_FEATURES
 from optloom.operators import Knob, Pipeline, all_operators, operator
 from optloom.problems import InputError

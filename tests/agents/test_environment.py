@@ -6,8 +6,8 @@ from gymnasium.utils.env_checker import check_env
 from optloom.agents import CONTROL_ENVIRONMENT
 from optloom.agents.environment import as_controller
 from optloom.agents.evaluation import evaluate
-from optloom.agents.games import Game, find_environment
-from optloom.agents.playing import new_players
+from optloom.agents.gym.games import Game, find_environment
+from optloom.agents.gym.matches import new_players
 from optloom.operators import Pipeline, initial_weights, run_episode
 from optloom.problems.errors import InputError
 from optloom.problems.measures import area, reward

@@ -5,7 +5,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from optloom.agents.agent import Agent, Network, load_agent, save_agent
 from optloom.agents.evaluation import evaluate
-from optloom.agents.interface import Interface
+from optloom.agents.gym.interface import Interface
 from optloom.problems.errors import InputError
 
 

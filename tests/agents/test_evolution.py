@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from optloom.agents.evolution import Antithetic, Truncation, flatten, rank, unflatten
+from optloom.agents.gym.evolution import Antithetic, Truncation, flatten, rank, unflatten
 
 
 def antithetic(size=10, population=20, sigmas=0.1, learning_rate=0.5, decay=0.0):

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from optloom.agents import storage
 from optloom.agents.designing import design
+from optloom.agents.nn import storage
 from optloom.agents.policy import load_policy, save_policy
 from optloom.features import DESIGNER_FEATURES
 from optloom.problems import InputError

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from optloom.agents.routing.constructing import layout_of, untrained_policy
-from optloom.agents.routing.drafts import Drafts, polished
-from optloom.agents.routing.learning import greedy_costs
+from optloom.agents.routing.decoder import layout_of, untrained_policy
+from optloom.agents.routing.gradients import greedy_costs
 from optloom.agents.routing.policy import shipped_route_policy
-from optloom.agents.routing.sampling import Sampler
-from optloom.agents.routing.solving import PIPELINES, read_method, solve
+from optloom.agents.routing.sampler import Sampler
+from optloom.agents.routing.solutions import Drafts, polished
+from optloom.agents.routing.solver import PIPELINES, read_method, solve
 from optloom.problems.errors import InputError
-from optloom.problems.routing.checking import check
+from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.generator import generated_routing
+from optloom.problems.routing.instance_arrays import terrain_of
 from optloom.problems.routing.problem import KINDS, cvrp, split_delivery, time_windows, tsp
-from optloom.problems.routing.terrain import terrain_of
 from scipy.spatial.distance import cdist
 
 

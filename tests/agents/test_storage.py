@@ -4,9 +4,9 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from optloom.agents.agent import Agent, Network, load_agent, save_agent
+from optloom.agents.nn.storage import FORMAT_VERSION, load_arrays, save_arrays
 from optloom.agents.policy import DEFAULT_WEIGHTS, load_policy
 from optloom.agents.routing.policy import load_route_policy
-from optloom.agents.storage import FORMAT_VERSION, load_arrays, save_arrays
 from optloom.agents.trees.network import load_tree_policy
 from optloom.problems import InputError
 from safetensors import safe_open

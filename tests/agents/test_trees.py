@@ -5,19 +5,19 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 import torch
-from optloom.agents.storage import save_arrays
+from optloom.agents.nn.storage import save_arrays
 from optloom.agents.trees import lookahead, network, search
 from optloom.agents.trees.choices import NODE, Best, Choices
 from optloom.agents.trees.forests import ACTION, INNER, UNBUILT, branching_returns, measures_of, tree_of
 from optloom.agents.trees.hicuts import hicuts
+from optloom.agents.trees.learner import Training
 from optloom.agents.trees.lookahead import FIRST_PARTITION, LAST_RESORT, MOVES, look_ahead
-from optloom.agents.trees.sampling import Job, sample
-from optloom.agents.trees.solving import read_method, solve
-from optloom.agents.trees.training import Training
+from optloom.agents.trees.sampler import Job, sample
+from optloom.agents.trees.solver import read_method, solve
 from optloom.problems.errors import InputError
 from optloom.problems.packets import RuleSet, Tree, generated_rules
 from optloom.problems.packets.checking import check
-from optloom.problems.packets.growing import Ground, Unfinished, grow
+from optloom.problems.packets.growth import Ground, Unfinished, grow
 from optloom.problems.packets.rules import WIDTHS
 
 CUT, PARTITION = 0, FIRST_PARTITION

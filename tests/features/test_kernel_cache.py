@@ -1,6 +1,6 @@
 PROGRAM = """
 import numpy as np
-from optloom.features.moments import correlation
+from optloom.features.ela.moments import correlation
 print(round(correlation(np.arange(5.0), -np.arange(5.0)), 9))
 """
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from optloom.features import ELA_FEATURES, ela
-from optloom.features.neighbours import mean_and_median_distance
+from optloom.features.ela.neighbours import mean_and_median_distance
 from scipy.spatial.distance import pdist, squareform
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from optloom.operators import Step, all_operators
-from optloom.operators.binding import bind
-from optloom.operators.engine import new_island
-from optloom.operators.ledger import open_ledger
+from optloom.operators.engine.evaluations import open_ledger
+from optloom.operators.engine.loop import new_island
+from optloom.operators.plugins.entries import bind
 
 
 class Bench:

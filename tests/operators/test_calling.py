@@ -3,8 +3,9 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from optloom.operators import episode, errands
-from optloom.operators.pipeline import Pipeline
+from optloom.operators.engine import driver as errands
+from optloom.operators.engine import episode
+from optloom.operators.pipeline.text import Pipeline
 from optloom.problems import InputError, Problem
 
 BOX = [(-3, 4)] * 9

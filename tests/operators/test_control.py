@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from optloom import Problem
 from optloom.operators import MAX_CONTROLS, MAX_ISLANDS, OBSERVATIONS, Pipeline, initial_weights, run_episode
-from optloom.operators.control import HEAD_SIZE
-from optloom.operators.program import plan
+from optloom.operators.engine.layout import plan
+from optloom.operators.engine.weights import HEAD_SIZE
 from optloom.problems import InputError
 from optloom.problems.compiled import Rosenbrock
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from optloom.operators import CONVERGED
-from optloom.operators.library.adaptation import lehmer_mean
+from optloom.operators.library.de.adaptation import lehmer_mean
 
 F, PULL = 0.6, 0.5
 

@@ -6,7 +6,7 @@ import scipy.optimize
 from numba import njit
 from optloom.operators.library import algebra
 from optloom.operators.library.common import ranking
-from optloom.operators.library.newton_step import constrained_step, limited_memory_step, update_hessian
+from optloom.operators.library.local.newton_step import constrained_step, limited_memory_step, update_hessian
 
 SIZES = [1, 2, 7, 23]
 

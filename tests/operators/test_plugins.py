@@ -8,8 +8,10 @@ import numba
 import numpy as np
 import pytest
 from optloom import CONVERGED, EVALUATE, Knob, Pipeline, Problem, check_operator, minimize, operator
-from optloom.operators import all_operators, guard, plugins, run_episode
-from optloom.operators.binding import bind
+from optloom.operators import all_operators, run_episode
+from optloom.operators.plugins import discovery as plugins
+from optloom.operators.plugins import guard
+from optloom.operators.plugins.entries import bind
 from optloom.problems import InputError
 from optloom.rollout import cli
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from optloom.operators.library.niching import niche_rows
-from optloom.operators.state import INFEASIBLE
+from optloom.operators.engine.island import INFEASIBLE
+from optloom.operators.library.niches import niche_rows
 
 
 def contest(bench, cost, trial_cost, seed=0):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from optloom import Pipeline, Problem
 from optloom.operators import Episode, Step
-from optloom.operators.binding import bind
-from optloom.operators.library import tiles
-from optloom.operators.library.advice import advise
-from optloom.operators.library.quadratic_model import absorb, fit, open_model, predict, store, unwarped
+from optloom.operators.library.models import tiles
+from optloom.operators.library.models.advice import advise
+from optloom.operators.library.models.quadratic_model import absorb, fit, open_model, predict, store, unwarped
+from optloom.operators.plugins.entries import bind
 
 
 def padded(matrix):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from optloom import Pipeline, Problem
 from optloom.operators import END, MAX_CONTROLS, MAX_ISLANDS, Episode, Step, all_operators, initial_weights, next_roles
-from optloom.operators.grammar import MENU_ROLES
-from optloom.operators.registry import MENU
+from optloom.operators.pipeline.grammar import MENU_ROLES
+from optloom.operators.pipeline.registry import MENU
 
 BUILT_IN = sorted((one for one in all_operators().values() if one.builtin), key=lambda one: one.name)
 PARTS, PIPELINES = 10, 2000

@@ -6,9 +6,9 @@ import ioh
 import numpy as np
 import pytest
 from numpy import cos, exp, pi, sin, sqrt
-from optloom.problems.bases import BASES, CLASSIC_BASES, EXTRA_BASES
-from optloom.problems.generator import rotation
-from optloom.problems.landscape import Combination, Frame, Landscape, Wall, evaluate_landscape
+from optloom.problems.benchmarks.bases import BASES, CLASSIC_BASES, EXTRA_BASES
+from optloom.problems.benchmarks.generator import rotation
+from optloom.problems.benchmarks.landscape import Combination, Frame, Landscape, Wall, evaluate_landscape
 
 
 def evaluate(landscape, x):

@@ -6,7 +6,7 @@ import sys
 import pytest
 from optloom.problems.space import map_to_box
 
-HEAD = "from optloom.problems.compiling import kernel\n"
+HEAD = "from optloom.jit.kernels import kernel\n"
 NOTICE = "compiling kernels"
 
 

@@ -10,7 +10,7 @@ from optloom.problems.errors import InputError
 from optloom.problems.packets import RuleSet, Tree, files, generated_rules, is_rule_file, read_rules
 from optloom.problems.packets.checking import check, linear_search, probing_packets
 from optloom.problems.packets.groups import cutsplit_groups, efficuts_groups
-from optloom.problems.packets.growing import Ground, Unfinished, grow
+from optloom.problems.packets.growth import Ground, Unfinished, grow
 from optloom.problems.packets.nodes import IN_ORDER, PARTITION
 from optloom.problems.packets.rules import WIDTHS
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from optloom.agents.construction import decode, sampler
+from optloom.agents.nn.decoding import decode, sampler
 from optloom.problems.errors import InputError
-from optloom.problems.routing.checking import check
 from optloom.problems.routing.environment import Action, Routes
+from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.generator import generated_routing
 from optloom.problems.routing.problem import KINDS, MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 from optloom.problems.routing.rules import Capacitated, Charge, Rules

@@ -6,10 +6,10 @@ import numpy as np
 import optloom
 import pytest
 from optloom.problems import InputError
-from optloom.problems.choosing import choose_problems
 from optloom.problems.routing import lines
-from optloom.problems.routing.checking import check
+from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.files import read_routing, read_solution, solution_text
+from optloom.problems.selection import choose_problems
 from optloom.rollout import cli
 
 TOUR = """NAME : square

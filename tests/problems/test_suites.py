@@ -8,7 +8,7 @@ import ioh
 import numpy as np
 import pytest
 from optloom.problems import InputError, suite
-from optloom.problems.generator import families
+from optloom.problems.benchmarks.generator import families
 from optloom.rollout import cli
 
 

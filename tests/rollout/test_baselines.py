@@ -4,7 +4,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from optloom.problems import InputError, Problem
-from optloom.rollout.baselines import INFEASIBLE, run_baseline
+from optloom.rollout.run.baselines import INFEASIBLE, run_baseline
 from scipy import optimize
 
 

@@ -11,11 +11,11 @@ import optloom
 import pytest
 from optloom.problems import InputError
 from optloom.problems.packets import generated_rules
-from optloom.problems.routing.checking import check
+from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.files import read_solution
 from optloom.problems.routing.problem import tsp
 from optloom.rollout import cli
-from optloom.rollout.solutions import file_stems
+from optloom.rollout.storage.solutions import file_stems
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -1,6 +1,7 @@
 import optloom
 import pytest
-from optloom.rollout import cli, running
+from optloom.rollout import cli
+from optloom.rollout.run import api as running
 
 QUICK = ["--pipeline", "cma", "--budget", "50D", "--repeats", "2", "--workers", "0"]
 

@@ -65,7 +65,7 @@ def test_workers_have_one_thread_no_torch_and_stay_warm():
     def inspect():
         return os.getppid(), {library["num_threads"] for library in threadpool_info()}, "torch" in sys.modules
 
-    from optloom.rollout.cluster.connecting import stop_private
+    from optloom.rollout.cluster.connection import stop_private
 
     stop_private()  # Other tests may have had workers import torch.
     assert optloom.run("generated", count=4, budget=100, policy="untrained", workers=2).ok.all()
@@ -114,18 +114,18 @@ def test_a_worker_with_another_version_refuses():
 
 
 def test_workers_need_neither_tmp_nor_sigkill(tmp_path, monkeypatch):
-    from optloom.rollout.cluster import connecting, worker
+    from optloom.rollout.cluster import connection, worker
 
     monkeypatch.delattr(signal, "SIGKILL")
     assert worker._explain(0xC0000005, "") == ("its process exited with status 3221225477", "crashed")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # long, as under a Windows user's profile
-    monkeypatch.setattr(connecting, "_SHORT_FOLDER", str(tmp_path / "absent"))
-    assert Path(connecting._short_temporary_folder()).parent == tmp_path
+    monkeypatch.setattr(connection, "_SHORT_FOLDER", str(tmp_path / "absent"))
+    assert Path(connection._short_temporary_folder()).parent == tmp_path
 
 
 BAD_ENVIRONMENT = """
 import optloom, ray
-from optloom.rollout.cluster.connecting import NODE_OPTIONS, private_settings
+from optloom.rollout.cluster.connection import NODE_OPTIONS, private_settings
 from ray.cluster_utils import Cluster
 
 with private_settings():

@@ -11,12 +11,11 @@ from xml.etree import ElementTree
 import numpy as np
 import optloom
 import pytest
-from optloom import Problem
+from optloom import Problem, compare, export
 from optloom.problems import InputError
 from optloom.rollout import cli
-from optloom.rollout.comparison import compare, export
-from optloom.rollout.comparison.statistics import expected_running_time, holm, mean_ranks, paired_tests
-from optloom.rollout.database import store_checksums
+from optloom.rollout.reporting.statistics import expected_running_time, holm, mean_ranks, paired_tests
+from optloom.rollout.storage.database import store_checksums
 from scipy import optimize, stats
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "$x$ and $\\bad$", "_球 & co", "../up", "plain"]

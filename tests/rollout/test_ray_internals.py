@@ -51,7 +51,7 @@ def test_ray_still_uses(place, text, purpose):
 
 
 def test_private_settings_ask_for_a_fresh_token_and_are_undone():
-    from optloom.rollout.cluster.connecting import stop_private
+    from optloom.rollout.cluster.connection import stop_private
     from ray._private.node import Node
     from ray._raylet import AuthenticationMode, get_authentication_mode
 

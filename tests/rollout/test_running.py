@@ -11,11 +11,11 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from optloom import Pipeline, Problem
 from optloom.agents.policy import load_policy, save_policy
-from optloom.operators.control import initial_weights
-from optloom.operators.episode import run_episode
-from optloom.operators.seeds import episode_seed
+from optloom.operators.engine.episode import run_episode
+from optloom.operators.engine.seeds import episode_seed
+from optloom.operators.engine.weights import initial_weights
 from optloom.problems import InputError
-from optloom.rollout import charts
+from optloom.rollout.reporting import charts
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 BOX = [(-5, 5)] * 3
@@ -213,7 +213,7 @@ def test_the_controller_steers_named_pipelines_only_when_asked(tmp_path):
     seen = []
 
     def watch(observations):
-        from optloom.operators.control import MAX_CONTROLS
+        from optloom.operators.engine.weights import MAX_CONTROLS
 
         seen.append(observations)
         return np.zeros((len(observations), MAX_CONTROLS))

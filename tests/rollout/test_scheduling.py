@@ -1,8 +1,8 @@
 from optloom import Pipeline, Problem
 from optloom.rollout.cluster import ATTEMPTS, Pool
 from optloom.rollout.cluster.worker import TaskLost
-from optloom.rollout.scheduling import MAX_CHUNK, Scheduler
-from optloom.rollout.tasks import Answer, Job, Work, failure, ray_ela
+from optloom.rollout.run.scheduler import MAX_CHUNK, Scheduler
+from optloom.rollout.run.tasks import Answer, Job, Work, failure, ray_ela
 
 JOB = Job([Problem(sum, [(0, 1)])], 10, 0, Pipeline.parse("cma"), None, None, "cma", None, False)
 

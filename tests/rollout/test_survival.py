@@ -158,7 +158,7 @@ def test_a_hazard_fails_its_own_episode_only(tmp_path):
 CLUSTER = """
 import os, sys
 from ray.cluster_utils import Cluster
-from optloom.rollout.cluster.connecting import NODE_OPTIONS, private_settings
+from optloom.rollout.cluster.connection import NODE_OPTIONS, private_settings
 
 with private_settings():
     cluster = Cluster()

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from optloom.agents.agent import load_agent
 from optloom.agents.evaluation import evaluate
-from optloom.agents.evolution import Antithetic
-from optloom.agents.games import Game, find_environment
-from optloom.agents.playing import Rules, new_players, play
-from optloom.agents.storage import load_arrays
+from optloom.agents.gym.evolution import Antithetic
+from optloom.agents.gym.games import Game, find_environment
+from optloom.agents.gym.matches import Rules, new_players, play
+from optloom.agents.nn.storage import load_arrays
 from optloom.problems.errors import InputError
-from optloom.rollout.training.evolving import CHECKPOINT_KIND, episode_numbers
-from optloom.rollout.training.evolving_agent import GymArena, evolve_agent
-from optloom.rollout.training.evolving_options import AgentOptions, Evolution
+from optloom.rollout.training.agent import GymArena, evolve_agent
+from optloom.rollout.training.evolution import CHECKPOINT_KIND, episode_numbers
+from optloom.rollout.training.evolution_options import AgentOptions, Evolution
 from optloom.rollout.training.folder import CHECKPOINT_FILE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

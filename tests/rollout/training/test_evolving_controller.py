@@ -3,19 +3,19 @@ from dataclasses import replace
 import numpy as np
 import optloom
 import pytest
-from optloom.agents.evolution import unflatten
+from optloom.agents.gym.evolution import unflatten
+from optloom.agents.nn.storage import load_arrays
 from optloom.agents.policy import load_policy
-from optloom.agents.storage import load_arrays
 from optloom.operators import Pipeline, initial_weights, run_episode
 from optloom.problems.errors import InputError
 from optloom.rollout import cli
 from optloom.rollout.cluster import Pool, workers_pool
 from optloom.rollout.training.cases import own_cases, scout_targets
-from optloom.rollout.training.evolving import CHECKPOINT_KIND
-from optloom.rollout.training.evolving_controller import evolve_controller
-from optloom.rollout.training.evolving_options import ControllerEvolution
+from optloom.rollout.training.controller import evolve_controller
+from optloom.rollout.training.evolution import CHECKPOINT_KIND
+from optloom.rollout.training.evolution_options import ControllerEvolution
+from optloom.rollout.training.fitness import Scorer
 from optloom.rollout.training.folder import CHECKPOINT_FILE
-from optloom.rollout.training.scoring import Scorer
 
 PIPELINE = Pipeline.parse("lhs | start > bfgs > hop | start > cma")
 SMALL = ControllerEvolution(generations=4, population=6, validate_every=2, validation_count=4)
@@ -89,7 +89,7 @@ def test_workers_do_not_change_the_result(tmp_path):
 
 def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatch):
     monkeypatch.setattr("optloom.rollout.training.cases.SCOUTS", ("cma",))
-    monkeypatch.setattr("optloom.rollout.training.evolving_controller.design", lambda _, rows: [PIPELINE] * len(rows))
+    monkeypatch.setattr("optloom.rollout.training.controller.design", lambda _, rows: [PIPELINE] * len(rows))
     policy = evolved(tmp_path, problems=[bowl(0.2, optimum=None, power=1)], pipelines=())
     assert policy.record["controller"]["validation_speed_up"] >= 1
     assert checkpoint(tmp_path)[0]["strategy0/velocity"].any()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from optloom.agents.nn.storage import save_arrays
 from optloom.agents.policy import load_policy, pack
-from optloom.agents.storage import save_arrays
 from optloom.operators import Pipeline
 from optloom.rollout.cli import main
 from optloom.rollout.training.checkpoint import Checkpoint

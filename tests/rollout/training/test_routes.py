@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from optloom.agents.routing.constructing import untrained_policy
-from optloom.agents.routing.learning import greedy_costs
+from optloom.agents.routing.decoder import untrained_policy
+from optloom.agents.routing.gradients import greedy_costs
 from optloom.agents.routing.policy import load_route_policy
 from optloom.problems.errors import InputError
 from optloom.problems.suites import suite

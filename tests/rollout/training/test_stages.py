@@ -4,20 +4,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from optloom import Problem
+from optloom.agents.designer.decoder import syntax_of
+from optloom.agents.designer.vocabulary import presets
 from optloom.agents.policy import untrained_designer
-from optloom.agents.vocabulary import presets
-from optloom.agents.writing import syntax_of
 from optloom.features import DESIGNER_FEATURES
 from optloom.operators import Pipeline
 from optloom.problems import InputError
 from optloom.problems.measures import TARGET_ERRORS, Trace, area
 from optloom.rollout.training import cases as streams
-from optloom.rollout.training import scoring
-from optloom.rollout.training.imitating import expected_gains
+from optloom.rollout.training import fitness as scoring
+from optloom.rollout.training.fitness import Case, balanced_chunks, fitness
+from optloom.rollout.training.imitation import expected_gains
 from optloom.rollout.training.mutation import Mutator
 from optloom.rollout.training.options import RecipeOptions
-from optloom.rollout.training.scoring import Case, balanced_chunks, fitness
-from optloom.rollout.training.searching import Search, select
+from optloom.rollout.training.pipeline_search import Search, select
 from optloom.rollout.training.sizes import Sizes
 
 CMA = Pipeline.parse("cma")

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import optloom
 import pytest
+from optloom.agents.trees.learner import Training
 from optloom.agents.trees.network import load_tree_policy
-from optloom.agents.trees.training import Training
 from optloom.problems.errors import InputError
 from optloom.problems.packets import Tree, read_rules
 from optloom.problems.packets.checking import check

@@ -1,0 +1,1 @@
+"""How the controller learns which island deserves the next evaluations."""

@@ -1,0 +1,63 @@
+"""Runs an episode and notes, for its decisions, which island went on to reach the targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...operators.engine.episode import Episode
+from ...operators.engine.noise import NoiseCheck
+from ...operators.engine.weights import Weights
+from ...operators.pipeline.grammar import MAX_ISLANDS
+from ...operators.pipeline.text import Pipeline
+from ...problems.arrays import Floats
+from ...problems.problem import Problem
+
+SURVEY_SPACING = 1.1  # Decisions are noted at evaluation counts that grow by this factor.
+# A target that is reached in the last half of the budget stands for those that a little more would have reached.
+LATE_TARGET_WEIGHT = 2.5
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """Arrays over (decision, island). Only decisions with a choice and a consequence are kept."""
+
+    pipeline: Pipeline
+    observations: NDArray[np.float32]
+    claims: NDArray[np.float32]
+    credit: NDArray[np.float32]
+    """Over the targets that the island reached later: the share of their evaluations that this decision spent."""
+
+
+def look_back(
+    problem: Problem, pipeline: Pipeline, budget: int, seed: int, controller: Weights, targets: Floats, floor: int
+) -> Hindsight:
+    """Targets that are reached within `floor` evaluations earn no credit."""
+    episode = Episode(
+        problem.space,
+        budget,
+        seed,
+        pipeline,
+        controller=controller,
+        target=NoiseCheck(targets.min(), noisy=False),
+        noisy=problem.noisy,
+    )
+    ends, askers, times, surveys = [], [], [], []
+    mark = 0.0
+    while not episode.done:
+        askers.append(episode.asking_island)
+        if episode.evaluations >= mark:
+            times.append(episode.evaluations)
+            surveys.append(episode.survey())
+            mark = episode.evaluations * SURVEY_SPACING + 1
+        episode.tell(problem.evaluate(episode.ask()))
+        ends.append(episode.evaluations)
+    hits = episode.outcome().trace.hits(0.0, targets)
+    hits = hits[(hits > floor) & (hits <= budget)]
+    reached_by = np.array(askers)[np.searchsorted(ends, hits)][:, None] == np.arange(MAX_ISLANDS)
+    begins, finishes = np.array(times)[:, None], np.array([*times[1:], budget])[:, None]
+    spent = (np.minimum(finishes, hits) - begins).clip(0) / hits * np.where(hits > budget / 2, LATE_TARGET_WEIGHT, 1)
+    observations, claims = map(np.array, zip(*surveys, strict=True))
+    credit = spent @ reached_by * (claims > 0)
+    kept = (credit.sum(axis=1) > 0) & ((claims > 0).sum(axis=1) > 1)
+    return Hindsight(pipeline, *(array[kept].astype(np.float32) for array in (observations, claims, credit)))

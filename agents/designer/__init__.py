@@ -1,0 +1,1 @@
+"""The designer's network, which writes a pipeline for a problem's features."""

@@ -1,0 +1,1 @@
+"""Playing Gymnasium environments, and evolving agents for them."""

@@ -1,0 +1,156 @@
+"""Sampling subtrees with the policy, a whole level of all of them at a time, and what there is to learn from them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems.arrays import Flags, Floats, Ints
+from ...problems.packets.growth import MAX_DEPTH, Ground
+from ...problems.packets.nodes import Nodes
+from ..nn.decoding import FORBIDDEN_LOGIT, decode, sampler
+from ..nn.storage import Arrays
+from .forests import ACTION, UNBUILT, branching_returns, charge_for_unbuilt, rows_for
+from .lookahead import GROUP_ACTION, GROWTH, MOVES, PRESSURE, Outlook, Singles, look_ahead
+from .network import log_measures, logits, typical
+from .options import Method
+
+ROWS_AT_ONCE = 1024
+# The rules that a subtree's nodes may hold together, per node of its limit, and the share that one level may take.
+COPIES_PER_NODE, LEVEL_SHARE = 100, 0.25
+LESSONS = 256
+DECAY = 0.8
+# The first action of a subtree is the one that the search varies, so it is drawn more freely.
+FIRST_TEMPERATURE = 2.0
+# A node's chance to be a lesson grows as this power of its rules: large nodes are few, and decide the most.
+LESSON_POWER = 1.4
+
+
+@dataclass(frozen=True)
+class Job:
+    """Nodes to build subtrees for. Each has a pressure on size, from -1 to 1, and a limit on its nodes that split."""
+
+    starts: Nodes
+    places: Ints  # of the starts among the known choices; 0 is the root
+    pressures: Floats
+    limits: Ints
+    seed: tuple[int, ...]
+
+
+class Lessons(NamedTuple):
+    features: Singles
+    context: Singles
+    allowed: Flags
+    actions: Ints
+    sampled: Singles  # log-probabilities of the actions
+    temperatures: Singles
+    summaries: Singles
+    targets: Singles  # for the critic
+    advantages: Singles
+
+
+@dataclass(frozen=True)
+class Sampled:
+    forest: Ints
+    owners: Ints  # the start that each row descends from
+    lessons: Lessons
+
+
+class Frontier:
+    """A construction whose rows are open nodes. Each takes one step, which gives it children."""
+
+    def __init__(self, ground: Ground, nodes: Nodes, chosen: Ints, allowed: Flags) -> None:
+        self._ground, self._nodes, self._chosen, self._allowed = ground, nodes, chosen, allowed
+        self._finished = np.zeros(len(chosen), bool)
+
+    def allowed(self) -> Flags:
+        return self._allowed
+
+    def step(self, actions: Ints) -> None:
+        self.children, self.counts = self._ground.split(self._nodes, self._chosen, MOVES[actions])
+        self._finished = ~self._finished
+
+    def finished(self) -> Flags:
+        return self._finished
+
+
+class _Sampler:
+    def __init__(self, ground: Ground, method: Method, weights: Arrays, job: Job) -> None:
+        self.ground, self.method, self.weights, self.job = ground, method, weights, job
+        self.rng = np.random.default_rng(job.seed)
+        self.summaries: list[Singles] = []
+        self.keys = np.empty(0)
+        self.most_growth = np.empty(len(job.places))
+        self.candidates: list[tuple[np.ndarray, ...]] = []
+
+    def build(self) -> tuple[Ints, Ints, Ints]:
+        """The forest, and each row's start and number of rules."""
+        nodes, owners = self.job.starts, np.arange(len(self.job.places))
+        inner, left, copies = owners, self.job.limits.copy(), COPIES_PER_NODE * self.job.limits.astype(float)
+        levels: list[tuple[Ints, Ints, Ints]] = []
+        while len(inner):
+            left -= np.bincount(owners, minlength=len(left))
+            rows, sizes = np.tile([UNBUILT, 0, 0, 0], (len(inner), 1)), nodes.sizes[inner]
+            held = np.bincount(owners, sizes, len(left))
+            self.most_growth = np.log((LEVEL_SHARE * copies).clip(1) / held.clip(1))
+            built = np.flatnonzero((left[owners] >= 0) & (copies[owners] > 0) & (len(levels) < MAX_DEPTH))
+            levels.append((rows, owners, sizes))
+            copies -= held
+            if not len(built):
+                break
+            parts = []
+            for first in range(0, len(built), ROWS_AT_ONCE):
+                some = built[first : first + ROWS_AT_ONCE]
+                rows[some], children = self._expand(nodes, inner[some], owners[some], sizes[some], len(levels) == 1)
+                parts.append(children)
+            nodes = parts[0] if len(parts) == 1 else Nodes.joined(parts)
+            inner, owners = nodes.inner(), np.repeat(owners, rows[:, -1])
+        forest, owners, sizes = map(np.concatenate, zip(*levels, strict=True))
+        return forest, owners, sizes
+
+    def _expand(self, nodes: Nodes, chosen: Ints, owners: Ints, sizes: Ints, at_start: bool) -> tuple[Ints, Nodes]:
+        outlook = look_ahead(self.ground.rules, nodes, chosen, self.method.slices, self.method.partition == "learned")
+        outlook.context[:, PRESSURE] = self.job.pressures[owners]
+        # Fine cuts of large nodes can copy rules a thousandfold, and fill the memory within one level.
+        growth = np.where(outlook.allowed, outlook.features[..., GROWTH], np.inf)
+        outlook.allowed[growth > np.maximum(self.most_growth[owners], growth.min(axis=1))[:, None]] = False
+        if at_start and self.ground.grouped:
+            outlook.allowed[self.job.places[owners] == 0] = np.arange(len(MOVES)) == GROUP_ACTION
+        temperature = np.float32(FIRST_TEMPERATURE if at_start else 1)
+        scores = logits(self.weights, *outlook) / temperature
+        frontier = Frontier(self.ground, nodes, chosen, outlook.allowed)
+        decoding = decode(frontier, lambda _: scores, sampler(self.rng))
+        actions = decoding.actions[:, 0]
+        likeliest = np.where(outlook.allowed, scores, FORBIDDEN_LOGIT).argmax(axis=1)
+        self.summaries.append(np.hstack([outlook.features[np.arange(len(chosen)), likeliest], outlook.context]))
+        self._offer(outlook, actions, decoding.log_probabilities[:, 0], np.full(len(chosen), temperature), sizes)
+        return rows_for(actions, frontier.counts, frontier.children.sizes), frontier.children
+
+    def _offer(self, outlook: Outlook, actions: Ints, sampled: Singles, temperatures: Singles, sizes: Ints) -> None:
+        """Weighted sampling by the largest keys, keeping the features of only those nodes that may still be drawn."""
+        keys = LESSON_POWER * np.log(sizes) + self.rng.gumbel(size=len(sizes))
+        first, self.keys = len(self.keys), np.append(self.keys, keys)
+        kept = np.flatnonzero(keys >= np.sort(self.keys)[-LESSONS:][0])
+        self.candidates.append((first + kept, *(own[kept] for own in (*outlook, actions, sampled, temperatures))))
+
+
+def sample(ground: Ground, method: Method, weights: Arrays, job: Job) -> Sampled:
+    """One subtree for each start. One that passes its limit is left unfinished, and charged for that."""
+    builder = _Sampler(ground, method, weights, job)
+    forest, owners, sizes = builder.build()
+    built = np.flatnonzero(forest[:, ACTION] != UNBUILT)
+    summaries, scales = np.concatenate(builder.summaries), typical(sizes[built])
+    estimates = charge_for_unbuilt(sizes)
+    estimates[built] = scales * np.exp(log_measures(weights, summaries).clip(-10, 10))
+    exact, returns = (branching_returns(forest, estimates, decay) for decay in (1.0, DECAY))
+
+    numbers, *observed = map(np.concatenate, zip(*builder.candidates, strict=True))
+    drawn = np.argsort(-builder.keys[numbers])[:LESSONS]
+    numbers = numbers[drawn]
+    rows = built[numbers]
+    pressures = job.pressures[owners[rows]]
+    advantages = method.rewards(returns[rows], pressures) - method.rewards(estimates[rows], pressures)
+    targets = np.log(exact[rows] / scales[numbers])
+    learned = summaries[numbers], targets.astype(np.float32), advantages.astype(np.float32)
+    lessons = Lessons._make([*(own[drawn] for own in observed), *learned])
+    return Sampled(forest, owners, lessons)

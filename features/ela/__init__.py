@@ -1,0 +1,1 @@
+"""The six sets of landscape features that need nothing but a sample."""

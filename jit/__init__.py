@@ -1,0 +1,1 @@
+"""Compilation. Everything that touches Numba's internals is here."""

@@ -1,0 +1,1 @@
+"""The engine, which runs one episode of a pipeline."""

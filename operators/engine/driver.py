@@ -1,0 +1,137 @@
+"""The Python side of the engine: it starts the compiled loop, does its errands and resumes it."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ...jit.checked import failed_place
+from ...jit.structs import INDICES, MATRIX, VECTOR, entry_address
+from ...problems.arrays import Flags, Floats, Ints
+from ...problems.compiled import CompiledObjective
+from ...problems.errors import InputError
+from ...problems.problem import Problem
+from ...problems.space import Space
+from ..pipeline.grammar import MAX_ISLANDS
+from ..plugins.entries import fault
+from . import tables
+from .callbacks import Caller
+from .controller import forward
+from .island import Shared
+from .layout import Program
+from .loop import advance, new_engine
+from .scheduler import unsteered_claims
+from .weights import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
+
+HISTORY = 1000
+_WORTH_A_CALLER = 2000  # evaluations; shorter searches are spared loading or compiling its kernel
+_PYTHON_OBJECTIVE = (0, np.empty(0), np.empty(0, np.int64))
+
+
+@cache
+def _entry(objective_kernel: Any) -> int:
+    return entry_address(objective_kernel, (MATRIX, VECTOR, INDICES, VECTOR))
+
+
+class Errands:
+    """`seen` is the points so far and their ordering keys, best first, and a typical cost."""
+
+    def __init__(
+        self,
+        program: Program,
+        shared: Shared,
+        registers: Ints,
+        space: Space,
+        seen: tuple[Floats, Floats, float],
+        target: float,
+        controller: Controller,
+        objective: CompiledObjective | None,
+    ) -> None:
+        self.program, self.points = program, np.empty((0, space.dim))
+        self._registers, self._controller = registers, controller
+        self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
+        self._inputs[:, len(OBSERVATIONS)] = 1
+        mode = tables.UNCONTROLLED if controller is None else tables.BY_PYTHON
+        hidden = heads = np.empty((0, 0))
+        if isinstance(controller, Mapping):
+            mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(controller, program.plan.heads)
+        has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
+        compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
+        self._engine, self._address = new_engine(
+            shared,
+            (program.slots, program.lanes, program.knobs, registers, program.lanes["island"].copy()),
+            (np.array(space.table), *compiled, target),
+            (*seen, HISTORY * has_plugin),
+            (mode, program.plan.controls, hidden, heads, self._inputs, self._actions),
+        )
+
+    def observations(self) -> Floats:
+        return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
+
+    def aim_at(self, target: float) -> None:
+        self._engine.target = target
+
+    def claims(self) -> Floats:
+        claims = np.zeros(MAX_ISLANDS)
+        unsteered_claims(self._engine, claims)
+        return claims
+
+    def suggest(self, weights: Weights) -> Floats:
+        self._engine.hidden, self._engine.heads = weight_arrays(weights, self.program.plan.heads)
+        forward(self._engine)
+        return self._actions.clip(-1, 1)
+
+    def set_actions(self, actions: Any) -> None:
+        actions = np.asarray(actions, float)
+        if actions.shape != self._actions.shape or np.isnan(actions).any():
+            raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
+        self._actions[:] = actions
+
+    def resume(self, values: Floats, free: Flags, problem: Problem | None = None, allowance: int = 0) -> int:
+        """Run until the engine needs values for `points` or a paused decision, or has finished; returns which.
+
+        Batches that fit into `allowance` go straight to `problem`.
+        """
+        registers, program = self._registers, self.program
+        plain = problem and not (problem.vectorized or problem.constraints)
+        caller = Caller(problem) if problem and plain and allowance >= _WORTH_A_CALLER else None
+        while True:
+            try:
+                if caller:
+                    points, allowance = caller.advance(self._address, registers, values, free, allowance)
+                else:
+                    points = advance(self._address, values, free)
+            except Exception as error:
+                self._blame_plugin(error)
+                raise
+            status: int = registers.item(tables.STATUS)
+            if status == tables.NEEDS_VALUES:
+                self.points = points
+                if caller:
+                    caller.raise_failure()
+                if caller or not problem or (allowance := allowance - len(points)) < 0:
+                    return status
+                values = problem.evaluate(points)
+            elif status == tables.FINISHED or (status == tables.NEEDS_ACTIONS and self._controller is PAUSE):
+                return status
+            elif status == tables.NEEDS_ACTIONS:
+                assert callable(self._controller)
+                self.set_actions(self._controller(self.observations()))
+            elif status == tables.NEEDS_OPERATOR:
+                registers[tables.ANSWER] = program.run_python_operator(registers[tables.CURRENT])
+            elif status == tables.MISSHAPEN:
+                lane = registers[tables.CURRENT]
+                raise fault(program.current_operator(lane), program.describe_shapes(lane))
+            elif status == tables.STUCK:
+                raise InputError(f"the pipeline stopped asking for new points: {program.pipeline}")
+
+    def _blame_plugin(self, error: Exception) -> None:
+        """Raise something clearer than what came out of the compiled loop, if there is anything."""
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Numba wraps one that arrives as it returns.
+            raise error.__cause__ from None
+        lane = self._registers[tables.CURRENT]
+        declared = self.program.current_operator(lane)
+        if lane >= 0 and declared.compiled and not declared.builtin:
+            vars(error)["optloom_place"] = failed_place()
+            raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error

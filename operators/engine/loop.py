@@ -1,0 +1,276 @@
+"""The compiled loop. It steps through the islands' operators and returns whenever it needs Python."""
+
+from typing import Any
+
+import numpy as np
+from numba.experimental import structref
+
+from ...jit.kernels import bare_kernel, fast_kernel, kernel
+from ...jit.structs import address_of, borrow, call
+from ...problems.arrays import Flags, Floats, Ints
+from ...problems.space import map_to_box
+from .controller import apply_actions, forward, observe, observe_population
+from .evaluations import copy_values, record, remember
+from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, ISLAND, Island, Shared
+from .scheduler import choose_lane, credit_improvement, settle_generation
+from .tables import (
+    ANSWER,
+    BREATHING,
+    BY_PYTHON,
+    CURRENT,
+    ENGINE,
+    EVALUATIONS,
+    FINISHED,
+    GENERATIONS,
+    MISSHAPEN,
+    NEEDS_ACTIONS,
+    NEEDS_OPERATOR,
+    NEEDS_VALUES,
+    ONE_COST_EACH,
+    ONE_TRIAL_EACH,
+    STATUS,
+    STUCK,
+    UNCONTROLLED,
+    Engine,
+    Table,
+)
+
+_TURNS_PER_BREATH = 128  # Python can only notice Ctrl-C between calls.
+_IDLE_BEFORE_RESTART = 20
+_IDLE_BEFORE_GIVING_UP = 1_000_000
+_RUNNING = -1
+
+
+@kernel
+def new_island(shared: Shared, rng: Any, index: int, wants_population: bool) -> tuple[Island, int]:
+    island, dim = structref.new(ISLAND), shared.dim
+    island.shared, island.rng, island.dim, island.index = shared, rng, dim, index
+    island.wants_population = wants_population
+    island.x, island.trial, island.archive = np.empty((0, dim)), np.empty((0, dim)), np.empty((0, dim))
+    island.cost = island.trial_cost = island.scale = island.rate = island.gain = np.empty(0)
+    island.origin = island.hint = np.empty(0)
+    island.trial_values = island.frame = island.hint_covariance = np.empty((0, 0))
+    island.best_x, island.best_cost, island.confidence = np.full(dim, 0.5), np.inf, 0.5
+    return island, address_of(island)
+
+
+@kernel
+def new_engine(
+    shared: Shared,
+    program: tuple[Table, Table, Floats, Ints, Ints],
+    problem: tuple[Floats, int, Floats, Ints, float],
+    sample: tuple[Floats, Floats, float, int],
+    controller: tuple[int, Table, Floats, Floats, Floats, Floats],
+) -> tuple[Engine, int]:
+    engine = structref.new(ENGINE)
+    engine.shared, engine.log_pace, engine.undecided = shared, np.nan, True
+    engine.slots, engine.lanes, engine.knobs, engine.registers, shared.islands = program
+    engine.integer_knobs = engine.knobs.view(np.int64)
+    engine.space, engine.objective, engine.reals, engine.ints, engine.target = problem
+    engine.control, engine.controls, engine.hidden, engine.heads, engine.inputs, engine.actions = controller
+    shared.sample_x, shared.sample_cost, engine.typical_cost, history = sample
+    shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
+    if history:
+        remember(shared, shared.sample_x, shared.sample_cost)
+    return engine, address_of(engine)
+
+
+@kernel
+def advance(address: int, values: Floats, free: Flags) -> Floats:
+    """Take the `values` that were asked for, and run until Python is needed; the STATUS register says for what.
+
+    Returns the points to evaluate, in the problem's box, if that is the need.
+    """
+    engine = borrow(address, ENGINE)
+    shared, registers = engine.shared, engine.registers
+    if registers[STATUS] == NEEDS_VALUES:
+        _deliver(engine, values, free)
+    elif registers[STATUS] == NEEDS_ACTIONS:
+        apply_actions(engine)
+    status, points = BREATHING, np.empty((0, 0))
+    for _ in range(_TURNS_PER_BREATH):
+        if shared.evaluations >= shared.budget or shared.best_cost <= engine.target:
+            status = FINISHED
+            break
+        if registers[CURRENT] < 0 and engine.pending < shared.batch:
+            if engine.undecided and engine.control != UNCONTROLLED:
+                engine.undecided = False
+                observe(engine)
+                if engine.control == BY_PYTHON:
+                    status = NEEDS_ACTIONS
+                    break
+                forward(engine)
+                apply_actions(engine)
+            registers[CURRENT] = choose_lane(engine)
+        if registers[CURRENT] >= 0:
+            need = _run_lane(engine, engine.lanes[registers[CURRENT]])
+            if need != _RUNNING:
+                status = need
+                break
+            registers[CURRENT] = -1
+            continue
+        points = _collect(engine)
+        if engine.objective == 0:
+            status = NEEDS_VALUES
+            break
+        costs = np.empty(len(points))
+        call(engine.objective, (points, engine.reals, engine.ints, costs))
+        _deliver(engine, costs.reshape((len(points), 1)), free)
+    registers[STATUS], registers[EVALUATIONS] = status, shared.evaluations
+    return points
+
+
+@kernel
+def _run_lane(engine: Engine, lane: Table) -> int:
+    """Run an island until it wants evaluations or ends its generation; or say what it needs from Python."""
+    island, slots, registers = borrow(lane.island, ISLAND), engine.slots, engine.registers
+    while lane.slot < lane.end:
+        if registers[ANSWER] >= 0:
+            answer, registers[ANSWER] = registers[ANSWER], -1
+        else:
+            if slots[lane.slot].options > 1 and not island.resumed:
+                lane.slot = _pick_option(slots, lane.slot, island)
+            chosen = slots[lane.slot]
+            if chosen.entry == 0:
+                return NEEDS_OPERATOR
+            if chosen.memory:
+                answer = call(chosen.entry, (island, chosen.knobs, chosen.memory))
+            else:
+                answer = call(chosen.entry, (island, chosen.knobs))
+        slot = slots[lane.slot]
+        if slot.checked and not _well_shaped(island, answer, slot.evaluates, slot.checked):
+            return MISSHAPEN
+        island.resumed = answer == EVALUATE
+        if answer == CONVERGED and lane.slot < lane.restart < lane.end:
+            island.converged, lane.slot = True, lane.restart
+        elif answer == CONVERGED:
+            island.converged, lane.slot = True, lane.end
+        elif answer == GO_ON:
+            lane.slot = slot.next
+        if answer == EVALUATE or (answer == GO_ON and slot.evaluates):
+            lane.waiting = 1
+            engine.pending += len(island.trial)
+            return _RUNNING
+    _end_generation(engine, lane, island)
+    return STUCK if lane.idle > _IDLE_BEFORE_GIVING_UP else _RUNNING
+
+
+@bare_kernel
+def _pick_option(slots: Table, first: int, island: Island) -> int:
+    chosen, total = first, 0.0
+    for slot in range(first, first + slots[first].options):
+        total += slots[slot].preference
+        if island.rng.random() * total < slots[slot].preference:
+            chosen = slot
+    return chosen
+
+
+@bare_kernel
+def _well_shaped(island: Island, answer: int, evaluates: int, checked: int) -> bool:
+    """Whether a plug-in left arrays that the compiled operators can safely index."""
+    members, trials, dim = len(island.x), len(island.trial), island.dim
+    fits = island.x.shape[1] == dim and island.trial.shape[1] == dim and len(island.cost) == members
+    fits &= len(island.origin) in (0, dim) and len(island.hint) in (0, dim) and len(island.best_x) == dim
+    fits &= island.frame.size == 0 or island.frame.shape == (dim, dim)
+    if answer == EVALUATE:
+        return bool(fits and trials > 0)
+    if answer == GO_ON:
+        fits &= members > 0 and (trials > 0 or not evaluates)
+        fits &= checked != ONE_TRIAL_EACH or trials == members
+        fits &= checked != ONE_COST_EACH or len(island.trial_cost) == trials
+    return bool(fits and GO_ON <= answer <= CONVERGED)
+
+
+@kernel
+def _end_generation(engine: Engine, lane: Table, island: Island) -> None:
+    settle_generation(engine, lane, island)
+    if engine.control != UNCONTROLLED:
+        observe_population(engine, island)
+    engine.undecided = True
+    engine.registers[GENERATIONS] += 1
+    island.generation += 1
+    lane.slot = lane.first + 1
+    if lane.idle > _IDLE_BEFORE_RESTART:
+        island.origin = np.empty(0)
+    elif not island.converged:
+        return
+    shared = engine.shared
+    if lane.fruitless < island.run_evaluations:
+        lane.wins += 1
+    elif island.best_cost - shared.best_cost <= 1e-9 * (engine.typical_cost - shared.best_cost):
+        lane.repeats += 1
+    if lane.restart == lane.end or island.retired:
+        lane.asleep, lane.slept_at, lane.opens_at = 1, shared.best_cost, 2 * shared.evaluations
+    island.revisits = True
+    island.converged, island.restarts, lane.slot = False, island.restarts + 1, lane.first
+    island.generation = island.run_evaluations = island.stalled = 0
+    island.best_cost = lane.run_best_seen = np.inf
+    lane.run_pace = 0.0
+
+
+@fast_kernel
+def _confine(points: Floats) -> None:
+    """Clip into the unit cube; NaN goes to 0."""
+    flat = points.reshape(points.size)
+    for index in range(len(flat)):
+        value = flat[index] if flat[index] > 0.0 else 0.0
+        flat[index] = value if value < 1.0 else 1.0
+
+
+@kernel
+def _collect(engine: Engine) -> Floats:
+    """The waiting islands' trials in the problem's box, cut to the budget that is left."""
+    shared, lanes, space = engine.shared, engine.lanes, engine.space
+    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), space.shape[1]))
+    filled = 0
+    for index in range(len(lanes)):
+        if lanes[index].waiting:
+            trial = borrow(lanes[index].island, ISLAND).trial
+            count = min(len(trial), len(points) - filled)
+            _confine(trial)
+            map_to_box(space, trial[:count], points[filled : filled + count])
+            filled += count
+    return points
+
+
+@kernel
+def _deliver(engine: Engine, values: Floats, free: Flags) -> None:
+    """Hand each waiting island its costs. A trial that was cut off ranks worst."""
+    shared, lanes = engine.shared, engine.lanes
+    engine.pending = taken = 0
+    for index in range(len(lanes)):
+        lane = lanes[index]
+        if not lane.waiting:
+            continue
+        island = borrow(lane.island, ISLAND)
+        trial = island.trial
+        count = min(len(trial), len(values) - taken)
+        costs, own = np.full(len(trial), np.inf), values[taken : taken + count]
+        best_before, spent_before = shared.best_cost, shared.evaluations
+        record(shared, trial, own, costs, free[taken : taken + count])
+        if count < len(trial) or values.shape[1] != 1 + shared.constraints:
+            padded = np.full((len(trial), 1 + shared.constraints), np.nan)
+            if values.shape[1] == padded.shape[1]:
+                copy_values(own.reshape(own.size), padded.reshape(padded.size))
+            own = padded
+        island.trial_cost, island.trial_values, lane.waiting = costs, own, 0
+        _note_best(island, trial, costs, shared.evaluations - spent_before)
+        if shared.best_cost < best_before:
+            credit_improvement(engine, lane, best_before)
+            if not shared.best_cost < engine.typical_cost or engine.typical_cost >= INFEASIBLE > shared.best_cost:
+                engine.typical_cost = shared.best_cost
+        taken += count
+
+
+@bare_kernel
+def _note_best(island: Island, trial: Floats, costs: Floats, paid: int) -> None:
+    island.evaluations += paid
+    island.run_evaluations += paid
+    island.stalled += paid
+    best, lowest = -1, island.best_cost
+    for row in range(len(costs)):
+        if costs[row] < lowest:
+            best, lowest = row, costs[row]
+    if best >= 0:
+        island.best_cost, island.stalled = lowest, 0
+        copy_values(trial[best], island.best_x)

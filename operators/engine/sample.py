@@ -1,0 +1,62 @@
+"""The first sample: it feeds the features, is charged to the budget and seeds the islands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...jit.checked import checked_helpers
+from ...problems.arrays import Floats
+from ...problems.problem import Problem
+from ...problems.space import Space
+from ..pipeline.text import DEFAULT_SAMPLE, Step
+from ..plugins.entries import fault
+from .evaluations import ordering_keys
+from .seeds import stream
+
+MAX_DEFAULT_SAMPLE = 400
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: Floats
+    """Points in the unit cube, one per row."""
+    values: Floats
+    """Each point's cost, then its constraint values."""
+    points: Floats | None = None
+    """The points in the box, if they came from there: the way to the cube and back is not exact."""
+
+    @property
+    def costs(self) -> Floats:
+        """The engine's ordering keys."""
+        keys = np.empty(len(self.values))
+        ordering_keys(np.array(self.values, order="C"), keys)
+        return keys
+
+
+def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAMPLE, batch: int = 1) -> Floats:
+    """The centre of the cube, then the step's points; no two are the same point of an integer box."""
+    dim, settings = space.free_dim, step.settings()
+    wanted = min(round(float(settings.get("per_dim", 3)) * dim), budget // 10)
+    if "per_dim" not in dict(step.knobs):
+        wanted = min(wanted, MAX_DEFAULT_SAMPLE)
+    count = min(-(-max(wanted, 1) // batch) * batch, budget) if dim else 1
+    x = np.full((count, dim), 0.5)
+    if count > 1:
+        try:
+            with checked_helpers:
+                drawn = np.asarray(step.operator.function(stream(seed, 0), count - 1, dim), dtype=float)
+        except Exception as error:
+            raise fault(step.operator, f"raised {type(error).__name__}: {error}", error) from error
+        if drawn.shape != (count - 1, dim) or not np.isfinite(drawn).all():
+            raise fault(step.operator, f"must return finite points of shape {(count - 1, dim)}")
+        x[1:] = drawn.clip(0, 1)
+    return x if space.combinations is None else distinct_points(space, x)
+
+
+def distinct_points(space: Space, x: Floats) -> Floats:
+    return x[np.sort(np.unique(space.to_box(x), axis=0, return_index=True)[1])]
+
+
+def take_sample(problem: Problem, budget: int, seed: int, step: Step = DEFAULT_SAMPLE) -> Sample:
+    x = sample_points(problem.space, budget, seed, step)
+    return Sample(x, problem.evaluate(problem.space.to_box(x)))

@@ -1,0 +1,268 @@
+"""Bounded quasi-Newton search on finite differences; with constraints, sequential quadratic programming.
+
+One generation is one iteration. It suspends for the gradient and for each point of the line search.
+"""
+
+import math
+
+import numpy as np
+
+from ....jit.kernels import bare_kernel, fast_kernel, kernel
+from ....problems.arrays import Floats
+from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from ...pipeline.knobs import Knob
+from ...pipeline.registry import operator
+from ..algebra import add_scaled, cholesky, column_products, identity, inverse_transposed, rescale, trace
+from ..common import copy_values, dot, fresh_trials
+from .differences import DIFFERENCES_MEMORY, begin_probing, continuous_axes, read_probes, request_probes
+from .line_search import LINE_MEMORY, begin_line, merit, next_length, read_lengths, request_lengths
+from .newton_step import constrained_step, limited_memory_step, update_hessian
+
+MAX_DENSE_DIM = 150
+_DEFAULT_PAIRS = 30
+_SHORTEST_JUDGED, _MOST_REPAIRS = 1e-7, 6
+_BASE, _GRADIENT, _LINE = range(3)
+_FIRST_PROBE, _NOISY_PROBE = 1e-8, 0.03
+
+
+@kernel
+def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
+    shared, dim = island.shared, island.dim
+    continuous_axes(island, memory)
+    if not len(memory.axes) or (shared.noisy and len(shared.islands) > 1):
+        island.retired = True
+    if not len(memory.axes) or island.best_cost == np.inf or (island.retired and len(shared.islands) > 1):
+        return CONVERGED
+    pairs = knobs.pairs or (_DEFAULT_PAIRS if dim > MAX_DENSE_DIM else 0)
+    constraints = 0 if pairs else shared.constraints
+    memory.x, memory.values = island.best_x.copy(), np.full(1 + constraints, island.best_cost)
+    memory.penalties, memory.multipliers, memory.step = np.zeros(constraints), np.zeros(constraints), np.zeros(dim)
+    memory.steps, memory.changes = np.empty((pairs, dim)), np.empty((pairs, dim))
+    memory.hessian = memory.old_jacobian = np.empty((0, 0))
+    memory.updates = memory.beaten = memory.repairs = 0
+    memory.central, memory.gain = shared.noisy, np.inf
+    memory.axis_probe = _NOISY_PROBE if shared.noisy else _FIRST_PROBE
+    if shared.noise_known and not constraints:
+        return _ask_gradient(island, knobs, memory)
+    # A step too small to matter shows noise; and the start has only left the cost, not the constraint values.
+    trial = fresh_trials(island, 1)
+    for axis in range(dim):
+        trial[0, axis] = memory.x[axis] + (1e-15 if memory.x[axis] < 0.75 else -1e-15)
+    memory.phase = _BASE
+    return EVALUATE
+
+
+@kernel
+def _read_base(island: Island, knobs: Knobs, memory: Memory) -> int:
+    shared, cost = island.shared, island.trial_cost[0]
+    if not shared.noise_known and not memory.repairs and max(cost, memory.values[0]) < INFEASIBLE:
+        typical = shared.sample_cost[len(shared.sample_cost) // 2]
+        spread = abs(typical - cost) if cost != typical < INFEASIBLE else abs(cost)
+        shared.noise_known = True
+        shared.noisy = abs(cost - memory.values[0]) > 1e-7 * min(spread, abs(cost)) + 1e-11 * (spread + abs(cost))
+        if shared.noisy:
+            island.retired = len(shared.islands) > 1
+            return CONVERGED
+    if cost == np.inf:
+        return CONVERGED
+    memory.x, memory.values = island.trial[0], _outputs(island, memory)[0]
+    return _ask_gradient(island, knobs, memory)
+
+
+@kernel
+def _outputs(island: Island, memory: Memory) -> Floats:
+    """With limited memory, constraints act only through the engine's ordering."""
+    values: Floats = island.trial_values
+    return values if len(memory.penalties) else island.trial_cost.reshape((len(values), 1))
+
+
+@bare_kernel
+def _resolution(memory: Memory) -> float:
+    """The change in cost that rounding can hide."""
+    total = abs(memory.values[0])
+    for axis in range(memory.old_jacobian.shape[1]):
+        total += 0.3 * abs(memory.old_jacobian[0, axis])
+    return float(2e-16 * total + 1e-300)
+
+
+@kernel
+def _ask_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
+    if memory.updates and len(memory.hessian) and memory.axis_probe == _FIRST_PROBE:
+        length = max(2 * math.sqrt(_resolution(memory)), knobs.smoothing * math.sqrt(min(memory.gain, 1e300)))
+        begin_probing(memory, memory.hessian, length * (10 if memory.central else 1))
+    else:
+        begin_probing(memory, np.empty((0, 0)), memory.axis_probe)
+    request_probes(island, memory)
+    memory.phase = _GRADIENT
+    return EVALUATE
+
+
+@fast_kernel
+def _first_hessian(island: Island, gradient: Floats) -> Floats:
+    """Shaped by the island's frame, and scaled so that the first step has the island's radius."""
+    dim = island.dim
+    hessian = identity(dim, 1.0)
+    if len(island.frame) and dot(island.shared.integer_steps, island.shared.integer_steps) == 0:
+        factor = column_products(island.frame)
+        rescale(factor, dim / trace(factor))
+        if cholesky(factor, 1e-14, factor):
+            hessian = column_products(inverse_transposed(factor))
+    rescale(hessian, (math.sqrt(dot(gradient, gradient) / dim) or 1.0) / island.radius * dim / trace(hessian))
+    return hessian
+
+
+@fast_kernel
+def _learn_curvature(island: Island, knobs: Knobs, memory: Memory) -> None:
+    jacobian, old, step = memory.jacobian, memory.old_jacobian, memory.step
+    change = jacobian[0].copy()
+    add_scaled(change, -1.0, old[0])
+    for row in range(len(memory.multipliers)):  # The curvature that matters is the Lagrangian's.
+        add_scaled(change, -memory.multipliers[row], jacobian[1 + row])
+        add_scaled(change, memory.multipliers[row], old[1 + row])
+    if len(memory.steps):
+        copy_values(step, memory.steps[memory.updates % len(memory.steps)])
+        copy_values(change, memory.changes[memory.updates % len(memory.steps)])
+    else:
+        if memory.updates == 0 and dot(step, change) > 0:
+            bent = 0.0
+            for i in range(len(step)):
+                bent += step[i] * dot(memory.hessian[i], step)
+            rescale(memory.hessian, knobs.stiffness * dot(step, change) / bent)
+        update_hessian(memory.hessian, step, change, 1.0 if len(memory.multipliers) else knobs.relax)
+    memory.updates += 1
+
+
+@fast_kernel
+def _choose_step(island: Island, memory: Memory) -> None:
+    """Set the step, the merit's penalties, and the merit's slope along the step."""
+    x, values, jacobian, step = memory.x, memory.values, memory.jacobian, memory.step
+    if len(memory.steps):
+        limited_memory_step(memory.steps, memory.changes, memory.updates, x, jacobian[0], step)
+    else:
+        factor = np.empty((island.dim, island.dim))
+        if not (len(memory.hessian) and cholesky(memory.hessian, 0.0, factor)):
+            memory.hessian, memory.updates = _first_hessian(island, jacobian[0]), 0
+            if not cholesky(memory.hessian, 0.0, factor):
+                memory.slope = 0.0
+                return
+        directions = inverse_transposed(factor)
+        constrained_step(directions, x, values, jacobian, step, memory.multipliers)
+        if island.best_cost <= island.shared.best_cost and memory.updates > island.dim // 2:
+            island.shared.best_frame = directions
+    for row in range(len(memory.penalties)):
+        multiplier = memory.multipliers[row]
+        memory.penalties[row] = max(1.5 * multiplier, (memory.penalties[row] + multiplier) / 2)
+    memory.slope = dot(jacobian[0], step) + values[0] - merit(values, memory.penalties)
+
+
+@kernel
+def _stall(memory: Memory) -> int:
+    """Forward differences have run out of accuracy: go on with central ones, or stop."""
+    if memory.central:
+        return CONVERGED
+    memory.central, memory.moved = True, False
+    return GO_ON
+
+
+@kernel
+def _read_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
+    if not read_probes(memory, _outputs(island, memory)):
+        request_probes(island, memory)
+        return EVALUATE
+    jacobian = memory.jacobian.reshape(memory.jacobian.size)
+    if dot(jacobian, jacobian) == 0 and not memory.updates:  # A plateau, or costs of low precision: look wider.
+        memory.axis_probe *= 100
+        memory.moved = False
+        return GO_ON if memory.axis_probe < 0.1 else CONVERGED
+    if memory.moved and len(memory.old_jacobian):
+        _learn_curvature(island, knobs, memory)
+    memory.old_jacobian = memory.jacobian
+    _choose_step(island, memory)
+    if _infeasible(memory.values) and dot(memory.step, memory.step) < _SHORTEST_JUDGED**2:
+        return _ask_repair(island, memory)
+    if not -np.inf < memory.slope < -_resolution(memory) * (not _infeasible(memory.values)):
+        return CONVERGED
+    # Iterates near an active constraint are often infeasible, so the run's best point says little about them.
+    standing = merit(memory.values, memory.penalties) if len(memory.penalties) else island.best_cost
+    gap = standing - island.shared.best_cost
+    hopeless = standing < INFEASIBLE and gap > knobs.patience * (memory.gain - memory.slope)
+    memory.beaten = memory.beaten + 1 if hopeless else 0
+    if memory.beaten > 1:
+        return CONVERGED
+    begin_line(island, memory)
+    memory.phase = _LINE
+    return EVALUATE
+
+
+@kernel
+def _ask_repair(island: Island, memory: Memory) -> int:
+    """Take a last, tiny step into the feasible region unjudged: rounding would hide it from the merit."""
+    memory.repairs += 1
+    if memory.repairs > _MOST_REPAIRS:
+        return CONVERGED
+    trial = fresh_trials(island, 1)[0]
+    copy_values(memory.x, trial)
+    add_scaled(trial, 1.0, memory.step)
+    memory.phase, memory.moved = _BASE, False
+    return EVALUATE
+
+
+@bare_kernel
+def _infeasible(values: Floats) -> bool:
+    shortfall = False
+    for row in range(1, len(values)):
+        shortfall |= values[row] < 0
+    return shortfall
+
+
+@kernel
+def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
+    read_lengths(island, memory, _outputs(island, memory))
+    resolution = 0.0 if _infeasible(memory.values) else _resolution(memory)
+    length = next_length(memory, knobs.slack / math.sqrt(island.dim), resolution)
+    if length > 0:
+        request_lengths(island, memory, length)
+        return EVALUATE
+    if memory.found == 0:
+        return _stall(memory)
+    for axis in range(island.dim):
+        memory.step[axis] = memory.found_x[axis] - memory.x[axis]
+    memory.gain = memory.merits[0] - memory.merits[memory.found]
+    memory.x, memory.values, memory.moved = memory.found_x, memory.found_values, True
+    island.confidence = min(-2 * memory.gain / memory.slope, 1.0)
+    island.x, island.cost = island.best_x.reshape((1, island.dim)).copy(), np.full(1, island.best_cost)
+    return GO_ON if memory.gain > 4 * resolution or _infeasible(memory.values) else CONVERGED
+
+
+@operator(
+    "search",
+    memory={
+        **DIFFERENCES_MEMORY,
+        **LINE_MEMORY,
+        **dict.fromkeys(("hessian", "old_jacobian", "steps", "changes"), "matrix"),
+        **dict.fromkeys(("phase", "updates", "beaten", "repairs"), int),
+        **dict.fromkeys(("gain", "axis_probe"), float),
+        "multipliers": "vector",
+        "moved": bool,
+    },
+    reads_constraints=True,
+    slack=Knob(0.05, 5, 0.7, log=True, designed=False),
+    smoothing=Knob(1e-9, 1e-3, 1e-6, log=True, designed=False, steered=False),
+    stiffness=Knob(1e-3, 3, 0.15, log=True, designed=False, steered=False),
+    relax=Knob(0.01, 0.99, 0.2, designed=False, steered=False),
+    patience=Knob(1, 1e4, 100, log=True, designed=False),
+    pairs=Knob(0, 200, 0, integer=True, steered=False, designed=False),
+)
+def bfgs(island: Island, knobs: Knobs, memory: Memory) -> int:
+    """Quasi-Newton search on finite differences, within the bounds and any constraints.
+
+    It keeps only `pairs` curvature pairs if that is set, and 30 above 150 variables. `slack` loosens the line
+    search, `smoothing` lengthens the probes, `stiffness` scales the first Hessian and `relax` limits how fast a stiff
+    one softens. A run ends when its gap to the best point exceeds `patience` times its progress. On a noisy
+    objective it leaves the budget to the other islands, or alone takes wide central differences.
+    """
+    if not island.resumed:
+        return _begin(island, knobs, memory) if island.generation == 0 else _ask_gradient(island, knobs, memory)
+    if memory.phase == _BASE:
+        return _read_base(island, knobs, memory)
+    return _read_gradient(island, knobs, memory) if memory.phase == _GRADIENT else _read_line(island, knobs, memory)

@@ -1,0 +1,81 @@
+"""Restarts that answer a search's own convergence: with a larger population, or from a perturbed best point."""
+
+import numpy as np
+
+from ...jit.kernels import kernel
+from ..engine.island import CONVERGED, GO_ON, Island, Knobs, Memory
+from ..pipeline.knobs import Knob
+from ..pipeline.registry import operator
+
+_PULL = Knob(0, 1, 0, values=(0.5, 0.9))
+_FACTOR = Knob(1, 8, 2, log=True, values=(1.5, 3, 4))
+
+
+@kernel
+def _place_between(island: Island, pull: float, radius: float) -> None:
+    """Start the next run at a random point of the inner box, drawn towards the best point by `pull`."""
+    origin = np.empty(island.dim)
+    for axis in range(island.dim):
+        anywhere = 0.1 + 0.8 * island.rng.random()
+        origin[axis] = anywhere + pull * (island.shared.best_x[axis] - anywhere)
+    island.origin, island.radius = origin, radius
+
+
+@operator("restart", factor=_FACTOR, radius=Knob(0.01, 0.5, 0.2, log=True, values=(0.05, 0.1)), pull=_PULL)
+def ipop(island: Island, knobs: Knobs) -> int:
+    """Restarts with `factor` times the population (Auger and Hansen 2005); `pull` draws the start to the best point."""
+    if not island.converged:
+        return GO_ON
+    island.size = int(np.ceil(island.size * knobs.factor))
+    _place_between(island, knobs.pull, knobs.radius)
+    return CONVERGED
+
+
+@operator(
+    "restart",
+    memory={"first_size": int, "large_size": int, "balance": int, "small": bool},
+    factor=_FACTOR,
+    pull=_PULL,
+)
+def bipop(island: Island, knobs: Knobs, memory: Memory) -> int:
+    """Alternates ever larger populations with small, local ones, at equal expense (Hansen 2009)."""
+    if memory.first_size == 0:
+        memory.first_size = memory.large_size = island.size
+    if not island.converged:
+        return GO_ON
+    memory.balance += -island.run_evaluations if memory.small else island.run_evaluations * (island.restarts > 0)
+    memory.small = memory.balance > 0
+    if memory.small:
+        largest = max(memory.large_size / (2 * memory.first_size), 1.0)
+        island.size = int(memory.first_size * largest ** (island.rng.random() ** 2))
+        _place_between(island, knobs.pull, 0.2 * 100 ** -island.rng.random())
+    else:
+        island.size = memory.large_size = min(int(np.ceil(memory.large_size * knobs.factor)), island.shared.budget)
+        _place_between(island, knobs.pull, 0.2)
+    return CONVERGED
+
+
+@operator(
+    "restart",
+    jump=Knob(0.001, 0.5, 0.08, log=True, values=(0.01, 0.03, 0.2)),
+    fresh=Knob(0, 1, 0.3, values=(0, 0.6, 1)),
+    moved=Knob(0, 1, 0.2, values=(0, 1)),
+)
+def hop(island: Island, knobs: Knobs) -> int:
+    """Basin hopping: restarts about `jump` from the best point, or with chance `fresh` anywhere.
+
+    A jump moves one variable, and each other with chance `moved`.
+    """
+    if not island.converged:
+        return GO_ON
+    shared, rng = island.shared, island.rng
+    if rng.random() < knobs.fresh:
+        _place_between(island, 0.0, 0.0)
+        return CONVERGED
+    origin, jump = shared.best_x.copy(), knobs.jump * 3 ** (2 * rng.random() - 1)
+    surely = int(rng.random() * island.dim)
+    for axis in range(island.dim):
+        if axis == surely or rng.random() < knobs.moved:
+            origin[axis] += max(jump, shared.integer_steps[axis]) * rng.standard_normal()
+    island.origin, island.radius = origin, jump
+    return CONVERGED

@@ -1,0 +1,1 @@
+"""Declaring operators, and composing them into pipelines."""

@@ -1,0 +1,1 @@
+"""Users' operators: finding, compiling, guarding and checking them."""

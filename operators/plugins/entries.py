@@ -1,0 +1,115 @@
+"""Turns a declared operator into something that the engine can call."""
+
+import inspect
+import re
+import textwrap
+import traceback
+from collections import namedtuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError
+
+from ...jit.checked import compile_checked
+from ...jit.kernels import addressed_kernel, kernel
+from ...jit.structs import ANSWER, COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, allocate, call, entry_address, layout
+from ...problems.errors import InputError
+from ..engine.island import ISLAND, Island, Memory
+from ..pipeline.registry import Operator
+from .guard import guard_compiled, guard_plain
+
+_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG, "vector": VECTOR, "matrix": MATRIX, "indices": INDICES}
+_LONGEST_REASON = 300
+_EMPTY = {
+    "vector": lambda: np.empty(0),
+    "matrix": lambda: np.empty((0, 0)),
+    "indices": lambda: np.empty(0, np.int64),
+}
+
+
+class OperatorError(InputError):
+    """A fault in a plug-in, with its name and line."""
+
+
+def fault(declared: Operator, cause: str, error: BaseException | None = None) -> OperatorError:
+    """Names the deepest line of the operator's own file that the error passed, or else its declaration.
+
+    If compiled code in another file raised it, that place is named too.
+    """
+    code = inspect.unwrap(declared.function).__code__
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
+    if isinstance(error, NumbaError) and (place := getattr(error, "loc", None)):
+        places.append((place.filename, place.line))
+    if compiled_place := getattr(error, "optloom_place", None):
+        places.append(compiled_place)
+        if compiled_place[0] != code.co_filename:
+            cause += " (in {}, line {})".format(*compiled_place)
+    # Numba shortens file names.
+    lines = [line for file, line in places if Path(file).resolve() == Path(code.co_filename).resolve()]
+    line = lines[-1] if lines else code.co_firstlineno
+    return OperatorError(f"operator {declared.name!r} ({code.co_filename}, line {line}) {' '.join(cause.split())}")
+
+
+@dataclass(frozen=True)
+class Binding:
+    declared: Operator
+    """A plain plug-in's function is guarded here."""
+    knob_record: np.dtype[np.void]
+    knob_tuple: Any
+    memory_layout: Any
+    dispatchers: tuple[Any, ...]
+    """They keep the code at `entry` alive. Python cannot call it, except through `run_compiled`."""
+    entry: int
+    """The compiled function's address; 0 for plain Python."""
+
+    def new_memory(self) -> tuple[Any, int]:
+        """Empty memory, and its address if it is compiled."""
+        if self.entry and self.declared.memory:
+            return allocate(self.memory_layout)
+        kinds: dict[str, Any] = self.declared.memory
+        return SimpleNamespace(**{name: _EMPTY.get(kind, kind)() for name, kind in kinds.items()}), 0
+
+    def run_compiled(self, island: Island, knobs: Iterable[float], *memory: Memory) -> int:
+        return _call(self.entry, (island, np.array([tuple(knobs)], self.knob_record)[0], *memory))
+
+
+@kernel
+def _call(entry: int, arguments: tuple[Any, ...]) -> int:
+    answer: int = call(entry, arguments)
+    return answer
+
+
+@cache
+def bind(declared: Operator) -> Binding:
+    """Compile an operator, once per process. Plug-ins stay out of the disk cache, so an edit always counts."""
+    fields = [(name, np.int64 if knob.integer else np.float64) for name, knob in declared.knobs.items()]
+    record = np.dtype(fields or [("unused", np.float64)])
+    memory = layout(**{name: _FIELD_TYPES[kind] for name, kind in declared.memory.items()})
+    signature = ANSWER(*(ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
+    dispatchers: tuple[Any, ...] = ()
+    entry = 0
+    if declared.compiled:
+        own = addressed_kernel(declared.function) if declared.builtin else _compile_plugin(declared, signature)
+        dispatchers, entry = (own,), entry_address(own, signature)
+        if not declared.builtin:
+            guard, entry = guard_compiled(declared, entry)
+            dispatchers += (guard,)
+    elif not declared.builtin:
+        declared = replace(declared, function=guard_plain(declared))
+    return Binding(declared, record, namedtuple("Knobs", record.names or ()), memory, dispatchers, entry)
+
+
+def _compile_plugin(declared: Operator, signature: Any) -> Any:
+    try:
+        return compile_checked(declared.function, signature)
+    except Exception as error:  # Numba's refusals share no base class.
+        lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\nThere are")[0].partition("\nFile ")[0].split("\n")
+        reason = " ".join(line for line in lines if not line.startswith(("Failed in", "During:")))
+        reason = re.sub(r"numba\.Layout\(\(.*\)\)", "struct", reason)
+        raise fault(declared, f"does not compile: {textwrap.shorten(reason, _LONGEST_REASON)}", error) from error

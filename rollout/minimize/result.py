@@ -1,0 +1,63 @@
+"""From an episode's outcome to SciPy's result, with a truthful `success` and `message`."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...operators.engine.outcome import Outcome
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+
+class Status(IntEnum):
+    """Why a search ended."""
+
+    TARGET = 0
+    BUDGET = 1
+    TIME = 2
+    EXHAUSTED = 3
+    CALLBACK = 4
+    ERROR = 5
+    RUNNING = 6
+
+
+_REASONS = {
+    Status.TARGET: "The target was reached.",
+    Status.BUDGET: "The budget is spent.",
+    Status.TIME: "The time limit was reached.",
+    Status.EXHAUSTED: "Every point within the bounds was evaluated.",
+    Status.CALLBACK: "The callback stopped the search.",
+    Status.ERROR: "An exception stopped the search.",
+    Status.RUNNING: "The search is not finished.",
+}
+
+
+def as_result(outcome: Outcome, stop: Status, target: float | None, confirmed: bool) -> "OptimizeResult":
+    from scipy.optimize import OptimizeResult  # It is slow to import, and the first evaluation need not wait.
+
+    flaw = ""
+    if np.isnan(outcome.cost):
+        flaw = "Every point gave NaN or infinity." if outcome.evaluations else "No point has been evaluated."
+    elif outcome.violation > 0:
+        flaw = f"No feasible point was found; x is the least infeasible, short by {outcome.violation:.3g}."
+    elif target is not None and outcome.cost > target:
+        flaw = f"The target {target:g} was not reached."
+    elif target is not None and outcome.noisy and not confirmed:
+        flaw = f"The objective is noisy, and no point met the target {target:g} when it was evaluated again."
+    elif target is not None and stop not in (Status.ERROR, Status.RUNNING):
+        stop = Status.TARGET
+    fields = {
+        "x": outcome.x,
+        "fun": outcome.cost,
+        "success": not flaw and stop <= Status.EXHAUSTED,
+        "status": int(stop),
+        "message": f"{_REASONS[stop]} {flaw}".strip(),
+        "nfev": outcome.evaluations,
+        "nit": outcome.generations,
+        "violation": outcome.violation,
+        "pipeline": outcome.pipeline and str(outcome.pipeline),
+        "curve": np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
+    }
+    return OptimizeResult(**fields)

@@ -1,0 +1,1 @@
+"""What is shown of runs: TensorBoard, comparisons and exports."""

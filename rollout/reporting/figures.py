@@ -1,0 +1,162 @@
+"""The figures of a comparison: one panel for each group of problems, one line for each run."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib import style, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ...problems.arrays import Floats, Ints
+from ...problems.errors import InputError
+from ...problems.kinds import ROUTES
+from ..storage.store import writing
+from .comparison import Comparison
+from .drawings import routes_figure, trees_figure
+from .panels import panels
+from .statistics import expected_running_time
+
+FORMATS = ("svg", "png", "pdf")
+MOST_FAMILY_PANELS = 32
+LARGEST_ERROR = 1e30
+STYLE = {
+    "text.parse_math": False,  # Names may hold dollar signs.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "optloom",
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e6e6e6",
+    "axes.axisbelow": True,
+    "savefig.dpi": 150,
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+Draw = Callable[[Axes, Comparison, Ints], None]
+
+
+def _within_budget(comparison: Comparison, places: Ints) -> slice:
+    longest = (comparison.budgets[places] / comparison.step_units[places]).max()
+    return slice(max(int(comparison.marks.searchsorted(longest)) + 1, 2))
+
+
+def _span_decades(axes: Axes, values: list[Floats]) -> None:
+    """A log scale from one power of ten to another, so that it has two labels or more."""
+    powers = np.log10(np.concatenate(values, axis=None))
+    powers = powers[np.isfinite(powers)] if np.isfinite(powers).any() else np.zeros(1)
+    low = math.floor(powers.min())
+    high = max(math.ceil(powers.max()), low + 1)
+    margin = 0.02 * (high - low)
+    axes.set(ylim=(10 ** (low - margin), 10 ** (high + margin)), yscale="log")
+
+
+def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
+    marks = comparison.marks[_within_budget(comparison, places)]
+    for method in comparison.methods:
+        hits = np.sort(method.hits[places] / comparison.step_units[places, None, None], axis=None)
+        axes.plot(marks, hits.searchsorted(marks, side="right") / (np.count_nonzero(~np.isnan(hits)) or np.nan))
+    axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(0, 1.02))
+
+
+def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
+    shown = _within_budget(comparison, places)
+    marks, drawn = comparison.marks[shown], []
+    for method in comparison.methods:
+        errors = np.maximum(method.errors[places, :, shown], comparison.kind.targets[-1])
+        # Order statistics, because interpolating towards an infinite error is undefined.
+        quartiles = np.quantile(errors, [0.25, 0.5, 0.75], axis=(0, 1), method="inverted_cdf")
+        quartiles[1] = np.median(errors, axis=(0, 1))
+        drawn.append(np.where(quartiles < LARGEST_ERROR, quartiles, np.nan))
+        low, median, high = drawn[-1]
+        [line] = axes.plot(marks, median)
+        # Where over a quarter of the episodes have nothing yet, the band runs off the top of the panel.
+        axes.fill_between(marks, low, np.fmin(high, LARGEST_ERROR), color=line.get_color(), alpha=0.15, linewidth=0)
+    _span_decades(axes, drawn)
+    axes.set(xscale="log", xlim=(marks[0], marks[-1]))
+
+
+def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
+    places = places[comparison.scored[places]]
+    units, targets, drawn = comparison.step_units[places, None], comparison.kind.targets, []
+    for method in comparison.methods:
+        drawn.append(expected_running_time(method.hits[places] / units[..., None], method.spent[places] / units))
+        axes.plot(targets, np.where(np.isfinite(drawn[-1]), drawn[-1], np.nan))
+    _span_decades(axes, drawn)
+    axes.set(xscale="log", xlim=(targets[0], targets[-1]))
+
+
+def _charts(comparison: Comparison) -> dict[str, tuple[Draw, str, str]]:
+    """How each is drawn, and the labels of its axes."""
+    built = comparison.kind.built
+    steps, error = ("constructions", "gap in %") if built else ("evaluations / D", "error")
+    return {
+        "ecdf": (_ecdf, steps, "share of targets reached"),
+        "convergence": (_convergence, steps, error),
+        "ert": (_running_time, f"target {error}", "ERT" if built else "ERT / D"),
+    }
+
+
+def _power_of_ten(value: float, _: float) -> str:
+    return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
+
+
+def _figure(comparison: Comparison, chart: str, groups: dict[str, Ints]) -> Figure:
+    draw, x_label, y_label = _charts(comparison)[chart]
+    figure, grid = panels(list(groups), comparison.labels, x_label, y_label)
+    for axes, places in zip(grid, groups.values(), strict=True):
+        draw(axes, comparison, places)
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                axis.set_major_locator(ticker.LogLocator(numticks=7))
+                axis.set_major_formatter(_power_of_ten)
+                axis.set_minor_locator(ticker.NullLocator())
+    return figure
+
+
+def _figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
+    dimensions, families = comparison.by_dimension, comparison.by_family
+    if len(dimensions) > 1:
+        dimensions = {
+            "all problems": np.arange(len(comparison.problems)),
+            **({} if comparison.kind.built else dimensions),
+        }
+    for chart in _charts(comparison):
+        yield chart, _figure(comparison, chart, dimensions)
+    if len(families) > 1:
+        shown = dict(list(families.items())[:MOST_FAMILY_PANELS])
+        for chart in ("ecdf", "convergence"):
+            yield f"{chart}-by-family", _figure(comparison, chart, shown)
+    if comparison.kind.built and (drawn := (routes_figure if comparison.kind == ROUTES else trees_figure)(comparison)):
+        yield comparison.kind.name, drawn
+
+
+def render_figures(comparison: Comparison, file_format: str) -> dict[str, bytes]:
+    """Files' contents: 'ecdf', 'convergence' and 'ert'; the first two also '-by-family'; and 'routes' or 'trees'."""
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
+    files = {}
+    with style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer of an SVG brings its own fonts.
+        for name, figure in _figures(comparison):
+            content = io.BytesIO()
+            figure.savefig(content, format=file_format, metadata=undated)
+            files[name] = content.getvalue()
+    return files
+
+
+def save_figures(comparison: Comparison, folder: Path, file_format: str) -> list[Path]:
+    if file_format not in FORMATS:
+        raise InputError(f"unknown figure format {file_format!r}; the formats are {', '.join(FORMATS)}")
+    paths = []
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in render_figures(comparison, file_format).items():
+            paths.append(folder / f"{name}.{file_format}")
+            paths[-1].write_bytes(content)
+    return paths

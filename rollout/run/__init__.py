@@ -1,0 +1,1 @@
+"""A run: problems times repeats, from checked input to stored episodes."""

@@ -1,0 +1,214 @@
+"""`run`: problems x repeats, from checked input to a run folder."""
+
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ...agents.designer.vocabulary import operator_token
+from ...agents.designing import check_device, design
+from ...agents.policy import Policy
+from ...operators.pipeline.text import Pipeline
+from ...operators.plugins.discovery import load_plugins, plugin_operators
+from ...problems.errors import InputError
+from ...problems.kinds import ROUTES
+from ...problems.selection import Name, Problems, choose_problems
+from ...problems.suites import is_data_file, resolve_budget
+from ..cluster import check_workers, workers_pool
+from ..reporting.charts import Progress, draw
+from ..storage.results import Results
+from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, StoredPoint
+from ..storage.store import BOARD_FOLDER, Store, open_store, writing
+from ..storage.summary import below_optimum_text
+from .config import Method, check_numbers, describe, read_building, read_method, versions
+from .fingerprints import file_digests, value_digest
+from .probes import first_change
+from .scheduler import Scheduler
+from .tasks import FEATURE_NAMES, Job
+
+_LOG_SECONDS = 10  # between updates of a bar that goes to a file
+
+
+def run(
+    problems: Problems = "generated",
+    *,
+    pipeline: str | Pipeline | None = None,
+    policy: Name | Policy = "default",
+    controller: bool | str | Callable[..., Any] | None = None,
+    baseline: str | Callable[..., Any] | None = None,
+    budget: int | str | None = None,
+    repeats: int = 1,
+    seed: int = 0,
+    workers: int | None = None,
+    address: str | None = None,
+    out: Name | None = None,
+    timeout: float | None = None,
+    count: int | None = None,
+    dims: Sequence[int] | None = None,
+    suite_seed: int = 0,
+    rounding: str | None = None,
+    plugins: Sequence[Name] = (),
+    device: str = "cpu",
+    label: str | None = None,
+    progress: bool | None = None,
+) -> Results:
+    """Run `repeats` episodes on each problem. An episode that fails gets a status and a cause, and the rest go on.
+
+    >>> run("bbob", count=2, dims=[5], pipeline="cma", budget="100D", repeats=3, workers=0).reward.shape
+    (2, 3)
+
+    problems: `Problem`, `Routing` or `RuleSet` objects, all of one kind; a suite; or names of suites, .py files and
+        data files, from which `count`, `dims` and `suite_seed` choose.
+    rounding: of Euclidean distances in routing files: "nearest", "tenths" or "none". By default it is the one that the
+        best known cost shows.
+    pipeline: a preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode, on `device`.
+        For routes and trees it names the method, `learned` by default.
+    controller: True, False, or a function from observations to actions. By default only designed pipelines are steered.
+    baseline: an outside optimizer `(fun, bounds, budget, seed)` to run instead.
+    budget: evaluations per episode, such as 5000 or "2000D"; by default the problem's own, else 2000D.
+        For routes and trees it counts constructions.
+    workers: how many processes; by default every CPU allowed. 0 runs in this process, without Ray.
+    address: HOST:PORT of an existing Ray cluster.
+    out: the run folder. If it holds the same run, only missing and failed episodes are done.
+    timeout: seconds after which an episode fails, compilation aside.
+    progress: whether to show a bar; by default only on a terminal.
+    """
+    check_workers(workers, address)
+    plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
+    load_plugins(plugin_files)
+    chosen, kind, sources = choose_problems(problems, count, dims, suite_seed, rounding)
+    if kind == ROUTES and device != "cpu":
+        if workers or address:
+            raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")
+        workers = 0
+    check_numbers(len(chosen), repeats, seed, timeout, in_process=workers == 0)
+    resolve_budget(chosen[0], budget)
+    if kind.built:
+        method = read_building(kind, pipeline, policy, device, controller=controller, baseline=baseline)
+    else:
+        method = read_method(pipeline, policy, controller, baseline)
+    designing = partial(design, method.designer, device=device) if method.designer else None
+    check_device(device)
+
+    problem_files = [source for source in sources if source.lower().endswith(".py")]
+    # No stored point shows what the rules of routes do, so their files count whole.
+    digested, objective_files = (problem_files, []) if kind.built else ([], problem_files)
+    method_names = [given.rpartition(":")[2] for given in (controller, baseline) if isinstance(given, str)]
+    settings = method.settings | {
+        "problems": [Path(source).name for source in sources if not is_data_file(source)] or None,
+        "count": len(chosen),
+        "suite_seed": int(suite_seed),
+        "budget": None if budget is None else str(budget),
+        "repeats": int(repeats),
+        "seed": int(seed),
+        "files": file_digests([*digested, *plugin_files, *method.files], objective_files, method_names),
+        "plugins": _plugin_digests(method),
+    }
+    header = {"label": label or method.name, "settings": settings, "versions": versions()}
+    header |= {"kind": kind.name, "feature_names": () if kind.built else FEATURE_NAMES}
+    job = Job(
+        chosen,
+        budget,
+        int(seed),
+        method.pipeline,
+        method.controller,
+        method.baseline,
+        method.name,
+        timeout,
+        workers != 0,
+        method.builder,
+    )
+    total = len(chosen) * int(repeats)
+
+    def recheck(stored: Iterable[StoredPoint]) -> str:
+        with workers_pool(workers, address) as pool:
+            return first_change(pool, chosen, stored, timeout, job.remote)
+
+    with (
+        _folder(out) as folder,
+        open_store(folder, header, partial(describe, chosen, budget), recheck) as store,
+        _reporting(store, total, charts=out is not None) as means,
+    ):
+        results = Results(folder, verify=False)  # The store has done that.
+        if means.finished < total:
+            with workers_pool(workers, address) as pool:
+                pending = store.pending(*results.shape)
+                scheduler = Scheduler(pool, job, designing, pending, total - means.finished)
+                _store_all(scheduler.batches(), store, means, total, progress)
+    if below := below_optimum_text(results):
+        warnings.warn(below, RuntimeWarning, stacklevel=2)
+    return results
+
+
+def _plugin_digests(method: Method) -> dict[str, str]:
+    """Of the plug-ins that can take part."""
+    names = method.pipeline.operator_names() if method.pipeline else []
+    tokens = method.designer.designer.tokens if method.designer else ()
+    return {
+        operator.name: value_digest((operator.function, repr(operator.knobs)))
+        for operator in plugin_operators()
+        if operator.name in names or operator_token(operator.name) in tokens
+    }
+
+
+@contextmanager
+def _folder(out: Name | None) -> Iterator[Path]:
+    if out is not None:
+        yield Path(out).expanduser()
+        return
+    # `Results` keeps the database open, so it can still be read once the folder is gone.
+    with tempfile.TemporaryDirectory(prefix="optloom-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
+    """TensorBoard and the CSV files are derived from the database: anew at each start, and completed at any end."""
+    board = None
+    with writing(store.folder):
+        if charts:
+            from ..reporting.board import Board
+
+            for earlier in (store.folder / BOARD_FOLDER).glob("events.out.tfevents.*.optloom"):
+                earlier.unlink()
+            board = Board(store.folder / BOARD_FOLDER)
+        if charts and store.kind.built:
+            store.keep_solution_files()
+        means = Progress(board, total)
+        means.add(store.finished())
+    try:
+        yield means
+    finally:
+        if board:
+            with writing(store.folder), board:
+                results = Results(store.folder, verify=False)
+                store.write_results(failed_too=True)
+                if not store.kind.built:
+                    store.write_operators(results.operator_counts)
+                draw(board, results)
+
+
+def _store_all(
+    batches: Iterator[list[EpisodeRecord]], store: Store, means: Progress, total: int, progress: bool | None
+) -> None:
+    failed = 0
+    hidden = None if progress is None else not progress
+    pace: dict[str, Any] = {"miniters": 0, "smoothing": 0, "mininterval": 0.1 if sys.stderr.isatty() else _LOG_SECONDS}
+    with tqdm(total=total, initial=means.finished, unit="episode", disable=hidden, **pace) as bar:
+        for records in batches:
+            finished = [record for record in records if record.status in (OK, INFEASIBLE)]
+            failed += len(records) - len(finished)
+            if records:
+                store.add(records)
+                with writing(store.folder):
+                    means.add((record.reward, record.score, record.best_cost) for record in finished)
+            shown = {name: f"{mean:.3f}" for name, mean in means.means.items() if name != "best_cost"}
+            bar.set_postfix(shown | ({"failed": str(failed)} if failed else {}), refresh=False)
+            bar.update(len(records))

@@ -1,0 +1,137 @@
+"""Evaluations by which a run knows its objectives: on resuming, and when runs are compared.
+
+Each is part of an episode and charged to its budget, except for the one that a resumed run repeats.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ...operators.engine.sample import Sample
+from ...problems.arrays import Floats
+from ...problems.problem import Problem
+from ...problems.recheck import changed, differ, is_round
+from ..cluster import Pool
+from ..cluster.worker import TaskLost
+from ..storage.schema import Probes, StoredPoint, pack_probes, read_probes
+from .deadline import Deadline, TimedOut
+
+_GOLDEN = (5**0.5 - 1) / 2
+_MORE_DRAWS = 4
+_ATTEMPTS = 3  # An objective may fail now and then.
+_MOST_PER_TASK = 256
+
+
+def with_probes(problem: Problem, sample: Sample | None, repeat: int, budget: int) -> Sample | None:
+    """The first repeat on a user's problem also evaluates one fixed point, which no symmetry of the box keeps.
+
+    It does so twice, so that noise can be told from a change. A baseline has no sample, and gets these alone.
+    """
+    space, taken = problem.space, len(sample.x) if sample else 0
+    builtin = problem.builtin and all(_is_ours(limit.fun) for limit in problem.constraints)
+    if repeat or builtin or not space.free_dim:
+        return sample
+    point = _fixed_point(problem)
+    few_points = (space.combinations or np.inf) <= budget and not problem.noisy  # None may be paid for twice.
+    wanted = 1 if few_points or problem.noisy is False else 2
+    if sample and space.combinations:
+        wanted -= _are_at(space.to_box(sample.x), space.to_box(point)).sum()
+    if (count := min(wanted, (budget - taken) // 2)) <= 0:
+        return sample
+    values = problem.evaluate(space.to_box(np.tile(point, (count, 1))))
+    # Noise can give a round cost twice by chance.
+    if count > 1 and problem.noisy is None and is_round(values[0, 0]) and values[0, 0] == values[1, 0]:
+        more = np.tile(point, (min(_MORE_DRAWS, (budget - taken) // 15), 1))
+        values = np.vstack([values, problem.evaluate(space.to_box(more))])
+    x = np.tile(point, (len(values), 1))
+    return Sample(np.vstack([sample.x, x]), np.vstack([sample.values, values])) if sample else Sample(x, values)
+
+
+def _is_ours(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("optloom.problems.")
+
+
+def _fixed_point(problem: Problem) -> Floats:
+    """In the unit cube. Stored runs hold values from there, so it must not change."""
+    return np.asarray(0.05 + 0.9 * ((2**0.5 + _GOLDEN * np.arange(problem.space.free_dim)) % 1))
+
+
+def _are_at(points: Floats, point: Floats) -> Any:
+    return (points == point).all(axis=1)
+
+
+def shows_noise(sample: Sample | None) -> bool:
+    """Whether the point that `with_probes` repeats gave different costs."""
+    if sample is None:
+        return False
+    costs = sample.values[_are_at(sample.x, sample.x[-1]) & np.isfinite(sample.values[:, 0]), :1]
+    return any(differ(cost, costs[0]) for cost in costs[1:])
+
+
+def kept_probes(problem: Problem, sample: Sample | None) -> bytes:
+    """What an episode stores of its first sample."""
+    if sample is None:
+        return b""
+    points = problem.space.to_box(sample.x)
+    rows = np.hstack([points, sample.values])
+    central = _are_at(sample.x, np.array(0.5))
+    fixed = rows[_are_at(points, problem.space.to_box(_fixed_point(problem))) & ~central]
+    shared = np.vstack([rows[central], fixed])
+    steady = problem.builtin or problem.noisy is False
+    # The median is no lucky draw. A round cost that nothing exceeds may be a penalty, which hides the function.
+    usable = rows[~central & np.isfinite(sample.values[:, 0])]
+    costs, places = np.unique(usable[:, problem.dim], return_index=True)
+    if not len(costs) or (len(costs) == 1 and is_round(costs[0])):
+        return pack_probes(Probes(rows[:0], shared, steady))
+    return pack_probes(Probes(usable[places[[(len(costs) - 1) // 2]]], shared, steady))
+
+
+def first_change(
+    pool: Pool, problems: Sequence[Problem], stored: Iterable[StoredPoint], timeout: float | None, remote: bool
+) -> str:
+    """Evaluate the stored points again, where the episodes run. Describes a change, if there is one."""
+    shared, points = pool.share(problems), iter(stored)
+    size = min(max(len(problems) // (4 * pool.window), 1), _MOST_PER_TASK)
+    chunks: Iterator[list[StoredPoint]] = iter(lambda: list(islice(points, size)), [])
+    try:
+        answers = pool.as_completed(recheck, ((shared, chunk, timeout, remote) for chunk in chunks))
+        return next((change for _, change in answers if change), "")
+    except TaskLost as loss:
+        return f"a stored point could not be evaluated again: {loss}"
+
+
+def recheck(problems: Sequence[Problem], chunk: list[StoredPoint], timeout: float | None, remote: bool) -> str:
+    for stored in chunk:
+        problem = problems[stored.problem]
+        for _ in range(_ATTEMPTS):
+            try:
+                with Deadline(timeout, lethal=remote):
+                    change = _change(problem, stored)
+                break
+            except (Exception, TimedOut) as error:
+                change = f"a point that had a cost now raises {error!r:.200}"
+        if change:
+            return f"the problem {problem.name!r} changed: {change}"
+    return ""
+
+
+def _change(problem: Problem, stored: StoredPoint) -> str:
+    best_x, dim = np.frombuffer(stored.best_x, "<f8"), problem.dim
+    if ((best_x < problem.space.lower) | (best_x > problem.space.upper)).any():
+        return "its best point is now out of bounds"
+    best = np.array([0 if stored.violation else stored.best_cost, stored.violation])
+    if problem.noise_free and not stored.violation:
+        scored = changed(lambda x: problem.without_noise(x, np.zeros((1, 1))), best_x, best[:1], False)
+        if scored:
+            return f"without noise, {scored}"
+    for row in read_probes(stored.probes).typical:
+        return changed(problem.evaluate, row[:dim], row[dim:], problem.noisy)
+
+    def cost_and_violation(x: Floats) -> Floats:
+        """All that is kept of the best point; an infeasible one has no cost."""
+        [values] = problem.without_noise(x, problem.evaluate(x))
+        return np.array([[0 if stored.violation else values[0], np.maximum(-values[1:], 0).sum()]])
+
+    return changed(cost_and_violation, best_x, best, problem.noisy)

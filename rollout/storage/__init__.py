@@ -1,0 +1,1 @@
+"""Run folders: their format, and writing and reading them."""

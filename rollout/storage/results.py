@@ -1,0 +1,238 @@
+"""`Results`: a run as arrays, each read from the run's database when first used."""
+
+import os
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...problems.arrays import Flags, Floats, Ints
+from ...problems.errors import InputError
+from ...problems.kinds import KINDS
+from ...problems.measures import Trace
+from .database import connect, is_empty, read_header
+from .schema import DATABASE, FINISHED, GAP, INFEASIBLE, MISSING, OK, ProblemRecord, read_trace, reading
+from .solutions import unpack_solution
+from .summary import summary_text
+
+MARKS = 64
+
+
+class Results:
+    """Arrays are indexed (problem, repeat, ...). Where not `finished`, measures are NaN and counts are 0."""
+
+    def __init__(self, folder: Path, verify: bool = True) -> None:
+        self.folder = folder
+        self._database = connect(folder, verify)
+        weakref.finalize(self, self._database.close)
+        with reading(folder):
+            if is_empty(self._database):
+                raise InputError(f"{folder / DATABASE} is empty: the run never began, or the file is damaged")
+            header = read_header(self._database)
+            self.settings: dict[str, Any] = dict(header["settings"])
+            self.versions: dict[str, str] = dict(header["versions"])
+            self.kind = KINDS[header["kind"]]
+            self.label = str(header["label"])
+            self.feature_names: tuple[str, ...] = tuple(header["feature_names"])
+            self.shape: tuple[int, int] = (self.one("SELECT count(*) FROM problems"), int(self.settings["repeats"]))
+
+    def __repr__(self) -> str:
+        return f"Results({self.label!r}, problems={self.shape[0]}, repeats={self.shape[1]})"
+
+    def rows(self, query: str, *parameters: Any) -> Iterator[Any]:
+        """The rows of an SQL query on the run's tables, without holding them in memory."""
+        with reading(self.folder):
+            yield from self._database.execute(query, parameters)
+
+    def one(self, query: str, *parameters: Any) -> Any:
+        [(value,)] = self.rows(query, *parameters)
+        return value
+
+    def summary(self) -> str:
+        """The table that closes a rollout."""
+        return summary_text(self)
+
+    @cached_property
+    def problems(self) -> list[ProblemRecord]:
+        query = f"SELECT {', '.join(ProblemRecord._fields)} FROM problems ORDER BY problem"
+        return [ProblemRecord(*row) for row in self.rows(query)]
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        """'ok', 'infeasible', 'error', 'timeout', 'memory', 'crashed', or 'missing' if it has not run yet."""
+        return self._column("status", MISSING, object).astype(str)
+
+    @property
+    def ok(self) -> Flags:
+        return np.asarray(self.status == OK)
+
+    @property
+    def finished(self) -> Flags:
+        """Whether the episode ran to its end, with or without a feasible result."""
+        return np.isin(self.status, (OK, INFEASIBLE))
+
+    @cached_property
+    def noisy(self) -> Flags:
+        """Whether the episode's costs are lucky draws: the problem is noisy and gives no noise-free cost."""
+        return self._column("noisy", False, bool)
+
+    @cached_property
+    def causes(self) -> NDArray[np.object_]:
+        return self._column("cause", "", object)
+
+    @cached_property
+    def pipelines(self) -> NDArray[np.object_]:
+        """Texts that `Pipeline.parse` reads."""
+        return self._column("pipeline", "", object)
+
+    @cached_property
+    def reward(self) -> Floats:
+        return self._column("reward")
+
+    @cached_property
+    def score(self) -> Floats:
+        """NaN where the optimum is unknown, or the episode is `noisy`."""
+        return self._column("score")
+
+    @cached_property
+    def best_cost(self) -> Floats:
+        """Infinite where no feasible point was found."""
+        return self._column("best_cost")
+
+    @cached_property
+    def gap(self) -> Floats:
+        """Of routes and trees: percent above the best known cost, negative if below it. NaN if none is known."""
+        return self._column(GAP if self.kind.built else "NULL")
+
+    @cached_property
+    def start_cost(self) -> Floats:
+        """The best cost of the first sample, or the cost of the first construction."""
+        return self._column("start_cost")
+
+    @cached_property
+    def violation(self) -> Floats:
+        """How far `best_x` breaks the constraints; 0 if it is feasible."""
+        return self._column("violation")
+
+    @cached_property
+    def seconds(self) -> Floats:
+        return self._column("seconds")
+
+    @cached_property
+    def evaluations(self) -> Ints:
+        return self._column("evaluations", 0, np.int64)
+
+    @cached_property
+    def generations(self) -> Ints:
+        return self._column("generations", 0, np.int64)
+
+    @cached_property
+    def best_x(self) -> Floats:
+        """(problem, repeat, largest dim), padded with NaN."""
+        return self._vectors("best_x", max(problem.dim for problem in self.problems))
+
+    @cached_property
+    def features(self) -> Floats:
+        """(problem, repeat, feature) of the first samples, under `feature_names`; NaN where not computed."""
+        return self._vectors("features", len(self.feature_names))
+
+    @cached_property
+    def marks(self) -> Ints:
+        """(problem, mark): the counts at which `curves` is read, log-spaced from 1 to the budget."""
+        budgets = [problem.budget for problem in self.problems]
+        return np.asarray(np.rint(np.geomspace(1, budgets, MARKS, axis=1)), dtype=np.int64)
+
+    @cached_property
+    def curves(self) -> Floats:
+        """(problem, repeat, mark): the best cost so far; infinite before the first feasible, finite one."""
+        curves = np.full((*self.shape, MARKS), np.nan)
+        for problem, repeat, trace in self.traces():
+            curves[problem, repeat] = trace.best_at(self.marks[problem])
+        return curves
+
+    @cached_property
+    def hits(self) -> Floats:
+        """(problem, repeat, 51): the first evaluation within each target; inf for a miss, NaN with no score."""
+        hits = np.full((*self.shape, len(self.kind.targets)), np.nan)
+        for problem, repeat, trace in self.traces():
+            if (optimum := self.problems[problem].optimum) is not None and not self.noisy[problem, repeat]:
+                hits[problem, repeat] = self.kind.hits(trace, optimum)
+        return hits
+
+    @cached_property
+    def operator_counts(self) -> dict[str, int]:
+        """How often each operator stands in the episodes' pipelines, most used first."""
+        counts: Counter[str] = Counter()
+        for (names,) in self.rows("SELECT operators FROM episodes"):
+            counts.update(names.split())
+        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+    def solution(self, problem: int, repeat: int = 0) -> dict[str, Any] | None:
+        """An episode's `routes` and `cost`, or its `trees`, the best first. None if it found none."""
+        packed = self._built("solution", problem, repeat)
+        with reading(self.folder):
+            return unpack_solution(packed) if packed else None
+
+    def trade_offs(self, problem: int, repeat: int = 0) -> Floats:
+        """(tree, 2): the bytes per rule and the accesses of an episode's trees."""
+        packed = self._built("trade_offs", problem, repeat)
+        with reading(self.folder):
+            return np.frombuffer(packed, "<f8").reshape(-1, 2)
+
+    def maps(self, most: int) -> dict[int, Floats]:
+        """The coordinates (places, 2) of the first routing problems that have any. A tour's depot is NaN."""
+        rows = self.rows("SELECT problem, coordinates FROM maps ORDER BY problem LIMIT ?", most)
+        with reading(self.folder):
+            return {problem: np.frombuffer(packed, "<f8").reshape(-1, 2) for problem, packed in rows}
+
+    def trace(self, problem: int, repeat: int = 0) -> Trace:
+        """Every improvement of one episode; empty if it failed."""
+        query = "SELECT trace_evaluations, trace_costs FROM episodes WHERE problem = ? AND repeat = ?"
+        found = list(self.rows(query, *self._key(problem, repeat)))
+        with reading(self.folder):
+            return read_trace(*(found[0] if found else (b"", b"")))
+
+    def traces(self) -> Iterator[tuple[int, int, Trace]]:
+        """(problem, repeat, trace) of each finished episode."""
+        query = f"SELECT problem, repeat, trace_evaluations, trace_costs FROM episodes WHERE {FINISHED} ORDER BY 1, 2"
+        with reading(self.folder):
+            for problem, repeat, evaluations, costs in self.rows(query):
+                yield problem, repeat, read_trace(evaluations, costs)
+
+    def _built(self, name: str, problem: int, repeat: int) -> bytes:
+        if not self.kind.built:
+            raise InputError("only routes and trees have solutions; a function's best point is in `best_x`")
+        query = f"SELECT {name} FROM solutions WHERE problem = ? AND repeat = ?"
+        return b"".join(packed for (packed,) in self.rows(query, *self._key(problem, repeat)))
+
+    def _key(self, problem: int, repeat: int) -> tuple[int, int]:
+        return range(self.shape[0])[problem], range(self.shape[1])[repeat]
+
+    def _column(self, name: str, absent: Any = np.nan, dtype: Any = float) -> NDArray[Any]:
+        values = np.full(self.shape, absent, dtype)
+        query = f"SELECT problem, repeat, {name} FROM episodes JOIN problems USING (problem)"
+        with reading(self.folder):
+            for problem, repeat, value in self.rows(query):
+                values[problem, repeat] = absent if value is None else value
+        return values
+
+    def _vectors(self, name: str, width: int) -> Floats:
+        values = np.full((*self.shape, width), np.nan)
+        with reading(self.folder):
+            for problem, repeat, packed in self.rows(f"SELECT problem, repeat, {name} FROM episodes"):
+                vector = np.frombuffer(packed, "<f8")
+                values[problem, repeat, : len(vector)] = vector
+        return values
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """The results in a run folder, finished or not."""
+    path = Path(folder).expanduser()
+    if not (path / DATABASE).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {DATABASE}")
+    return Results(path)

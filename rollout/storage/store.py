@@ -1,0 +1,227 @@
+"""Writing a run folder: one writer at a time, results as they arrive, and nothing overwritten."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ...problems.errors import InputError
+from ...problems.kinds import KINDS, Kind
+from .database import (
+    add_to_checksum,
+    checksum,
+    connect,
+    create_tables,
+    is_empty,
+    is_old,
+    read_header,
+    store_checksums,
+    upgrade,
+)
+from .schema import (
+    BOX_DIGEST,
+    DATABASE,
+    EPISODE_COLUMNS,
+    FINISHED,
+    Described,
+    EpisodeRecord,
+    ProblemRecord,
+    StoredPoint,
+    reading,
+)
+from .solutions import SOLUTIONS_FOLDER, SolutionFiles
+from .tables import episode_columns, episode_query, replacing, write_rows, write_table
+
+BOARD_FOLDER = "tensorboard"
+_OWN_FILES = ("results.csv", "operators.csv", "settings.json", BOARD_FOLDER)
+_PAGE = 4096
+_STORED_POINTS = f"SELECT min(repeat), {', '.join(StoredPoint._fields)} FROM episodes WHERE {FINISHED} GROUP BY problem"
+
+Recheck = Callable[[Iterable[StoredPoint]], str]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"cannot write to {folder}: {cause}. If the disk is full, make room and resume; stored results are safe"
+        ) from error
+
+
+def _difference(stored: dict[str, Any], given: dict[str, Any]) -> str:
+    def describe(name: str) -> str:
+        old, new = stored.get(name), given.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            return f"{name} changed: {', '.join(key for key in old | new if old.get(key) != new.get(key))}"
+        return f"{name} was {old!r} and is now {new!r}"
+
+    return "; ".join(describe(name) for name in stored | given if stored.get(name) != given.get(name))
+
+
+class Store:
+    def __init__(self, folder: Path, database: sqlite3.Connection, kind: Kind) -> None:
+        self.folder = folder
+        self.kind = kind
+        self._database = database
+        self._solution_files: SolutionFiles | None = None
+
+    def create(self, header: dict[str, Any], problems: Iterable[Described]) -> None:
+        with self._database as database:
+            database.execute("BEGIN")
+            create_tables(database)
+            database.executemany("INSERT INTO run VALUES (?, ?)", [(k, json.dumps(v)) for k, v in header.items()])
+            for index, (record, digest, coordinates) in enumerate(problems):
+                try:
+                    database.execute("INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (index, *record, digest))
+                except sqlite3.IntegrityError:
+                    raise InputError(f"the problem {record.name!r} with dim {record.dim} is given twice") from None
+                if coordinates:
+                    database.execute("INSERT INTO maps VALUES (?, ?)", (index, coordinates))
+            store_checksums(database)
+
+    def resume(self, header: dict[str, Any], problems: Callable[[], Iterable[Described]], recheck: Recheck) -> None:
+        """Refuse another run's folder, and leave it as it is. Bring this run's up to date."""
+        database = self._database
+        with reading(self.folder):
+            stored_header = read_header(database)
+            stored, kind = dict(stored_header["settings"]), KINDS[stored_header["kind"]]
+        if kind != self.kind:
+            raise InputError(f"{self.folder} holds a run of {kind.plural}; choose another folder")
+        given = json.loads(json.dumps(header["settings"]))
+        stored.pop("optloom", None)  # Before format 3 the version was a setting, and objectives' files had digests.
+        if old := is_old(database):
+            stored["files"] = {name: stored["files"].get(name, digest) for name, digest in given["files"].items()}
+        difference = _difference(stored, given) or self._other_problem(problems())
+        if not difference and not kind.built and database.execute(f"{_STORED_POINTS} LIMIT 1").fetchall():
+            with closing(database.execute(_STORED_POINTS)) as rows:
+                difference = recheck(StoredPoint(*row[1:]) for row in rows)
+        if difference:
+            raise InputError(f"{self.folder} holds a run with other settings ({difference}); choose another folder")
+        versions, now = stored_header["versions"], header["versions"]["optloom"]
+        if now != versions["optloom"]:
+            versions["resumed with"] = now
+        with writing(self.folder), database:
+            database.execute("BEGIN")
+            if old:
+                upgrade(database)
+                digests = ((described.digest, index) for index, described in enumerate(problems()))
+                database.executemany("UPDATE problems SET digest = ? WHERE problem = ?", digests)
+            for key, value in (("settings", given), ("versions", versions)):
+                database.execute("UPDATE run SET value = ? WHERE key = ?", (json.dumps(value), key))
+            store_checksums(database, None if old else "run")
+
+    def _other_problem(self, problems: Iterable[Described]) -> str:
+        rows = self._database.execute("SELECT * FROM problems ORDER BY problem")
+        for row, described in zip_longest(rows, problems):
+            if row is None or described is None:
+                return "the number of problems differs"
+            record, digest, _ = described
+            if difference := _difference(ProblemRecord(*row[1:-1])._asdict(), record._asdict()):
+                return f"problem {row[0]}: {difference}"
+            if row[-1] != digest and (self.kind.built or row[-1].startswith(BOX_DIGEST)):
+                return f"{self.kind.content} of the problem {record.name!r} changed"
+        return ""
+
+    def finished(self) -> Iterator[tuple[float, float | None, float]]:
+        """Reward, score and best cost of each finished episode, in the order of arrival."""
+        return self._database.execute(f"SELECT reward, score, best_cost FROM episodes WHERE {FINISHED} ORDER BY rowid")
+
+    def pending(self, problems: int, repeats: int) -> Iterator[tuple[int, int]]:
+        """(problem, repeat) of each missing or failed episode, read a page at a time."""
+        query = f"SELECT problem, repeat FROM episodes WHERE (problem, repeat) BETWEEN (?, ?) AND (?, ?) AND {FINISHED}"
+        for start in range(0, problems * repeats, _PAGE):
+            page = [divmod(index, repeats) for index in range(start, min(start + _PAGE, problems * repeats))]
+            done = set(self._database.execute(query, (*page[0], *page[-1])))
+            yield from (key for key in page if key not in done)
+
+    def add(self, records: Sequence[EpisodeRecord]) -> None:
+        solved = [(record.problem, record.repeat, record.solution) for record in records if record.solution]
+        with writing(self.folder):
+            with self._database as database:
+                last = database.execute("SELECT coalesce(max(rowid), 0) FROM episodes").fetchone()[0]
+                replaced = self._checksum("episodes", records)
+                # A new row takes the next rowid even where it replaces the last one, so the new rows can be found.
+                places = ", ".join("?" * (1 + len(EPISODE_COLUMNS)))
+                database.executemany(
+                    f"INSERT OR REPLACE INTO episodes (rowid, {', '.join(EPISODE_COLUMNS)}) VALUES ({places})",
+                    [(rowid, *record[:-1]) for rowid, record in enumerate(records, last + 1)],
+                )
+                for problem, repeat, solution in solved:
+                    database.execute(
+                        f"INSERT INTO solutions VALUES (?, ?{', ?' * len(solution)})", (problem, repeat, *solution)
+                    )
+                add_to_checksum(database, "episodes", self._checksum("episodes", records) - replaced)
+                if solved:
+                    add_to_checksum(database, "solutions", self._checksum("solutions", solved))
+            with (self.folder / "results.csv").open("a", encoding="utf-8", newline="") as file:
+                write_rows(file, database.execute(f"{episode_query(self.kind)} WHERE episodes.rowid > ?", (last,)))
+            if self._solution_files:
+                for problem, repeat, solution in solved:
+                    self._solution_files.write(problem, repeat, solution.solution)
+
+    def _checksum(self, table: str, keyed: Iterable[tuple[Any, ...]]) -> int:
+        """Of the rows as they are stored, which is not always as they were given: NaN becomes NULL."""
+        query = f"SELECT * FROM {table} WHERE problem = ? AND repeat = ?"
+        return checksum(row for item in keyed for row in self._database.execute(query, item[:2]))
+
+    def keep_solution_files(self) -> None:
+        """Write those that an interruption left out, and from now on each as it arrives."""
+        names = [name for (name,) in self._database.execute("SELECT name FROM problems ORDER BY problem")]
+        self._solution_files = files = SolutionFiles(self.folder / SOLUTIONS_FOLDER, self.kind, names)
+        query = "SELECT solution FROM solutions WHERE problem = ? AND repeat = ?"
+        for key in self._database.execute("SELECT problem, repeat FROM solutions"):
+            if not files.path(*key).exists():
+                files.write(*key, *self._database.execute(query, key).fetchone())
+
+    def write_results(self, *, failed_too: bool) -> None:
+        """results.csv anew, in order. Failed rows are left out while they are tried again."""
+        query = f"{episode_query(self.kind)} WHERE ? OR {FINISHED} ORDER BY episodes.problem, episodes.repeat"
+        with writing(self.folder):
+            rows = self._database.execute(query, (failed_too,))
+            write_table(self.folder / "results.csv", episode_columns(self.kind), rows)
+
+    def write_operators(self, counts: dict[str, int]) -> None:
+        with writing(self.folder):
+            write_table(self.folder / "operators.csv", ("operator", "count"), counts.items())
+
+    def write_settings(self) -> None:
+        header = read_header(self._database)
+        with writing(self.folder), replacing(self.folder / "settings.json") as file:
+            print(json.dumps({key: header[key] for key in ("label", "settings", "versions")}, indent=2), file=file)
+
+
+@contextmanager
+def open_store(
+    folder: Path, header: dict[str, Any], problems: Callable[[], Iterable[Described]], recheck: Recheck
+) -> Iterator[Store]:
+    """Begin a run in `folder`, or resume the one there if it has the same settings and problems."""
+    kind = KINDS[header["kind"]]
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; the run needs a folder")
+    with ExitStack() as stack:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            except Timeout:
+                raise InputError(f"another run is writing to {folder}") from None
+            strangers = [name for name in _OWN_FILES + (SOLUTIONS_FOLDER,) * kind.built if (folder / name).exists()]
+            if strangers and not ((folder / DATABASE).exists() and (folder / DATABASE).stat().st_size):
+                raise InputError(f"{folder} has {strangers[0]} but no run to resume; choose another folder")
+            database = stack.enter_context(closing(connect(folder)))
+            store = Store(folder, database, kind)
+            if fresh := is_empty(database):
+                store.create(header, problems())
+        if not fresh:
+            store.resume(header, problems, recheck)
+        store.write_settings()
+        store.write_results(failed_too=False)
+        yield store

@@ -1,0 +1,133 @@
+"""Plain-text tables of a run. The database does the counting, so a run's size costs no memory."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...problems.kinds import Kind
+from .schema import BELOW_OPTIMUM, ERROR, FINISHED, GAP, INFEASIBLE, episode_tables
+
+if TYPE_CHECKING:
+    from .results import Results
+
+_MOST_ROWS = 30
+
+
+class _Column(NamedTuple):
+    head: str
+    mean: str  # in SQL
+    style: str
+    pooled: bool = True  # whether a mean over different problems says anything
+
+
+def _columns(kind: Kind) -> list[_Column]:
+    counts = [_Column("episodes", "count(*)", "{:,}"), _Column("failed", f"sum(NOT {FINISHED})", "{:,}")]
+    measures = [
+        _Column("reward", "avg(reward)", "{:.4f}"),
+        _Column("score", "avg(score)", "{:.4f}"),
+        _Column("solved", f"avg({GAP if kind.built else ERROR} <= {kind.targets[-1]:g})", "{:.0%}"),
+        _Column(kind.steps, f"avg(CASE WHEN {FINISHED} THEN evaluations END)", "{:,.0f}"),
+        _Column("seconds", f"avg(CASE WHEN {FINISHED} THEN seconds END)", "{:.3f}"),
+    ]
+    cost = _Column("best cost", "avg(best_cost)", "{:.8g}", pooled=False)
+    if not kind.built:
+        return [*counts, *measures, cost]
+    facts = [_Column(name.replace("_", " "), f"round(avg({name}), 1)", "{:,.7g}") for name in kind.facts]
+    known = _Column("best known", "avg(optimum)", "{:.8g}", pooled=False)
+    return [
+        *counts,
+        *measures[3:],
+        *facts,
+        cost._replace(pooled=True),
+        known,
+        _Column("gap", f"avg({GAP})", "{:z.2f}%"),
+    ]
+
+
+def printable(text: str, width: int = 400) -> str:
+    """One line, with nothing that a terminal would obey."""
+    line = "".join(character if character.isprintable() else " " for character in text[: width + 1])
+    return line if len(line) <= width else line[: width - 3] + "..."
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is aligned left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def _means_table(results: "Results") -> str:
+    """A row for each problem, or for each size if they are many, and one for all."""
+    kind, columns = results.kind, _columns(results.kind)
+    by_problem = results.shape[0] <= _MOST_ROWS
+    columns = [column for column in columns if by_problem or column.pooled]
+    means = f"{', '.join(column.mean for column in columns)} FROM {episode_tables(kind)}"
+    [overall] = results.rows(f"SELECT {means}")
+    shown = [place for place, mean in enumerate(overall) if mean is not None or not kind.built]
+
+    def cells(values: Sequence[float | None]) -> list[str]:
+        return ["-" if values[place] is None else columns[place].style.format(values[place]) for place in shown]
+
+    heads = [columns[place].head for place in shown]
+    last = [text if columns[place].pooled else "" for place, text in zip(shown, cells(overall), strict=True)]
+    if by_problem:
+        groups = results.rows(f"SELECT name, dim, {means} GROUP BY problem")
+        rows = [[printable(name, 40), str(dim), *cells(values)] for name, dim, *values in groups]
+        return table([["problem", kind.size, *heads], *rows, ["all", "", *last]])
+    few = results.one("SELECT count(DISTINCT dim) FROM problems") <= _MOST_ROWS
+    groups = results.rows(f"SELECT min(dim), max(dim), {means} GROUP BY {'dim' if few else 'length(dim)'}")
+    rows = [[str(low) if low == high else f"{low}-{high}", *cells(values)] for low, high, *values in groups]
+    return table([[kind.size, *heads], *rows, ["all", *last]])
+
+
+def pipelines_text(results: "Results", most: int) -> str:
+    query = "SELECT pipeline, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' GROUP BY 1"
+    chosen = list(results.rows(f"{query} ORDER BY 2 DESC, 1 LIMIT ?", most))
+    if not chosen:
+        return ""
+    head = "Pipeline:" if chosen[0][2] == 1 else f"{chosen[0][2]:,} different pipelines; the most used:"
+    return "\n".join([head, *(f"{count:>7,} x {printable(text, 2000)}" for text, count, _ in chosen)])
+
+
+def _count_and_example(results: "Results", condition: str) -> str:
+    query = f"SELECT count(*), min(problem), name FROM episodes JOIN problems USING (problem) WHERE {condition}"
+    [(count, _, name)] = results.rows(query)
+    return f"{count:,} (such as on {printable(name, 40)})" if count else ""
+
+
+def below_optimum_text(results: "Results") -> str:
+    """Empty unless a function's best cost is below its stated optimum. A best known route or tree may be beaten."""
+    if results.kind.built or not (found := _count_and_example(results, BELOW_OPTIMUM)):
+        return ""
+    return f"Episodes that went below the stated optimum, so that it is wrong, and so are their scores: {found}"
+
+
+def _warnings(results: "Results") -> str:
+    lines = []
+    query = f"""SELECT status, count(*), min(problem), name, repeat, cause FROM episodes JOIN problems USING (problem)
+               WHERE NOT {FINISHED} GROUP BY status"""
+    for status, count, _, name, repeat, cause in results.rows(query):
+        lines.append(printable(f"{count:>7,} x {status}, such as {printable(name, 40)} (repeat {repeat}): {cause}"))
+    if lines:
+        lines.insert(0, "Failed episodes, which the means leave out:")
+    if infeasible := results.one("SELECT count(*) FROM episodes WHERE status = ?", INFEASIBLE):
+        what = "solution" if results.kind.built else "point"
+        lines.append(
+            f"Episodes with the status {INFEASIBLE}, which found no feasible {what} and have reward 0: {infeasible:,}"
+        )
+    if noisy := _count_and_example(results, "noisy"):
+        lines.append(
+            f"Episodes with no score, since their best costs are lucky draws of noise: {noisy}. "
+            "Give Problem(noise_free=...) to score them"
+        )
+    if below := below_optimum_text(results):
+        lines.append(below)
+    if later := results.versions.get("resumed with"):
+        lines.append(printable(f"This run began with optloom {results.versions['optloom']} and went on with {later}"))
+    if missing := results.shape[0] * results.shape[1] - results.one("SELECT count(*) FROM episodes"):
+        lines.append(f"Episodes that have not run yet: {missing:,}")
+    return "\n".join(lines)
+
+
+def summary_text(results: "Results") -> str:
+    return "\n\n".join(filter(None, [_means_table(results), pipelines_text(results, 3), _warnings(results)]))

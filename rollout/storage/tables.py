@@ -1,0 +1,51 @@
+"""CSV files: their columns, and writing them safely."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from ...problems.kinds import Kind
+from .schema import GAP, episode_tables
+
+_COLUMNS = (
+    *("problem", "dim", "repeat", "budget", "evaluations", "reward", "score", "best_cost", "seconds", "status"),
+    *("pipeline", "family", "optimum", "violation", "generations", "cause"),
+)
+
+
+def episode_columns(kind: Kind) -> tuple[str, ...]:
+    return (*_COLUMNS, "gap", *kind.facts) if kind.built else (*_COLUMNS, "noisy")
+
+
+def episode_query(kind: Kind) -> str:
+    """Selects `episode_columns`."""
+    values = ({"problem": "name", "gap": GAP}.get(column, column) for column in episode_columns(kind))
+    return f"SELECT {', '.join(values)} FROM {episode_tables(kind)}"
+
+
+def _spreadsheet_safe(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+    csv.writer(file).writerows([_spreadsheet_safe(v) if isinstance(v, str) else v for v in row] for row in rows)
+
+
+def write_table(path: Path, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as file:
+        write_rows(file, [heads])
+        write_rows(file, rows)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

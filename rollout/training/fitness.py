@@ -1,0 +1,141 @@
+"""What training maximises, and running its episodes on the workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...agents.controller.hindsight import Hindsight, look_back
+from ...agents.designing import sample_features
+from ...operators import Pipeline
+from ...operators.engine.episode import run_episode
+from ...operators.engine.sample import take_sample
+from ...problems.arrays import Floats
+from ...problems.measures import Trace
+from ...problems.problem import Problem
+from ..cluster import Pool
+
+# The speed-up measure charges a miss 2 budgets. Training charges a little more, as the share reached counts too.
+MISS_IN_BUDGETS = 3.0
+FLOOR_PER_VARIABLE = 10
+COST_PER_OPERATOR = 0.0005  # enough to shed operators that do nothing
+
+# In units of `work`: a chunk dwarfs the cost of sending it, and is short enough to keep every worker busy.
+SMALLEST_CHUNK = 2e5
+CHUNKS_PER_WORKER = 3
+
+
+def work(dim: int, budget: int) -> float:
+    """A clock-free guess at an episode's relative running time."""
+    return float(budget * (dim + 10))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A problem with its budget and seed. Rivals that meet on one case differ only by what they do."""
+
+    problem: Problem
+    budget: int
+    seed: int
+    targets: Floats  # the costs to reach
+
+    @property
+    def work(self) -> float:
+        return work(self.problem.dim, self.budget)
+
+
+class Trial(NamedTuple):
+    case: Case
+    pipeline: Pipeline
+    controller: Any = None
+
+
+def fitness(case: Case, pipeline: Pipeline, trace: Trace) -> float:
+    """The log speed-up over a search that misses every target, so a gain of 0.1 saves a tenth of the evaluations.
+
+    Above the floor this is `area * log(budget / dim) + reached * log(MISS_IN_BUDGETS)`.
+    """
+    miss = MISS_IN_BUDGETS * case.budget
+    floor = min(FLOOR_PER_VARIABLE * case.problem.dim, case.budget)
+    charged = np.clip(trace.hits(0.0, case.targets), floor, miss)
+    return float(np.log(miss / charged).mean()) - COST_PER_OPERATOR * len(pipeline.operator_names())
+
+
+def _trace(trial: Trial) -> Trace:
+    case = trial.case
+    try:
+        return run_episode(case.problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
+    except Exception as error:  # Training stops: a failure must not pass as a poor score.
+        error.add_note(f"on {case.problem.name!r} with budget {case.budget} and seed {case.seed}: {trial.pipeline}")
+        raise
+
+
+def _fitness(trial: Trial) -> float:
+    return fitness(trial.case, trial.pipeline, _trace(trial))
+
+
+def _hindsight(trial: Trial) -> Hindsight:
+    case, floor = trial.case, FLOOR_PER_VARIABLE * trial.case.problem.dim
+    return look_back(case.problem, trial.pipeline, case.budget, case.seed, trial.controller or {}, case.targets, floor)
+
+
+def _features(case: Case) -> Floats:
+    return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget)
+
+
+def _for_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
+class Scorer:
+    """Runs trials on a pool of workers, and counts the episodes."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.episodes = 0
+
+    def fitness(self, trials: Sequence[Trial]) -> Floats:
+        """One value for each trial. Equal trials are run once."""
+        keys = [(trial.case, trial.pipeline, id(trial.controller)) for trial in trials]
+        distinct = dict(zip(keys, trials, strict=True))
+        values = dict(zip(distinct, self._run(_fitness, list(distinct.values())), strict=True))
+        return np.array([values[key] for key in keys], dtype=float)
+
+    def table(self, pipelines: Sequence[Pipeline], cases: Sequence[Case], controller: Any = None) -> Floats:
+        """The fitness (pipelines, cases) of every pipeline on every case."""
+        trials = [Trial(case, pipeline, controller) for case in cases for pipeline in pipelines]
+        return self.fitness(trials).reshape(len(cases), len(pipelines)).T
+
+    def traces(self, trials: Sequence[Trial]) -> list[Trace]:
+        return self._run(_trace, trials)
+
+    def hindsights(self, trials: Sequence[Trial]) -> list[Hindsight]:
+        return self._run(_hindsight, trials)
+
+    def features(self, cases: Sequence[Case]) -> Floats:
+        """What the designer sees of each case."""
+        return np.array(self._map(_features, cases, [case.work / 20 for case in cases]))
+
+    def _run(self, function: Callable[[Trial], Any], trials: Sequence[Trial]) -> list[Any]:
+        self.episodes += len(trials)
+        return self._map(function, trials, [trial.case.work for trial in trials])
+
+    def _map(self, function: Callable[[Any], Any], items: Sequence[Any], works: Sequence[float]) -> list[Any]:
+        chunks = list(balanced_chunks(works, self.pool.size))
+        answers = self.pool.map(_for_each, [(function, [items[i] for i in chunk]) for chunk in chunks])
+        found = {i: value for pair in zip(chunks, answers, strict=True) for i, value in zip(*pair, strict=True)}
+        return [found[i] for i in range(len(items))]
+
+
+def balanced_chunks(works: Sequence[float], workers: int) -> Iterator[list[int]]:
+    """Indices in chunks that shrink, the longest episodes first, so that the workers finish together."""
+    left, load, chunk = float(sum(works)), 0.0, []
+    for index in sorted(range(len(works)), key=lambda i: -works[i]):
+        chunk.append(index)
+        load += works[index]
+        if load >= max(left / (CHUNKS_PER_WORKER * workers), SMALLEST_CHUNK):
+            yield chunk
+            left, load, chunk = left - load, 0.0, []
+    if chunk:
+        yield chunk
