@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from optloom.operators.engine import driver as errands
+from optloom.operators.engine import driver
 from optloom.operators.engine import episode
 from optloom.operators.pipeline.text import Pipeline
 from optloom.problems import InputError, Problem
@@ -37,7 +37,7 @@ def test_compiled_calls_equal_calls_from_python(monkeypatch, kind):
         return outcome.x, outcome.trace.costs, np.array([given for _, given in kept])
 
     compiled = calls()
-    monkeypatch.setattr(errands, "_WORTH_A_CALLER", np.inf)
+    monkeypatch.setattr(driver, "_WORTH_A_CALLER", np.inf)
     np.testing.assert_equal(compiled, calls())
 
 
