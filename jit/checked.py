@@ -17,7 +17,7 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NativeLowering
 
-from ..operators.plugins.isolation import PlainCopy
+from .structs import Proxy
 
 Place = tuple[str, int]
 
@@ -138,8 +138,8 @@ def _stand_in(helper: Any) -> Any:
 def _call(helper: Any, /, *arguments: Any, **keywords: Any) -> Any:
     dispatcher = _stand_in(helper)
     for value in (*arguments, *keywords.values()) if dispatcher is not helper else ():
-        if isinstance(value, PlainCopy):
-            value.copy_large_fields()
+        if isinstance(value, Proxy):
+            value.prepare_for_kernel()
     try:
         return super(CPUDispatcher, dispatcher).__call__(*arguments, **keywords)
     except Exception as error:

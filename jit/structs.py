@@ -4,12 +4,12 @@ The engine's tables hold plain addresses, so no pipeline compiles anything. Whoe
 owner alive.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, ClassVar, Protocol, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
-from numba import types
+from numba import from_dtype, typeof, types
 from numba.core import cgutils, imputils
 from numba.core.typing.templates import AttributeTemplate
 from numba.experimental import structref
@@ -20,13 +20,25 @@ from numba.extending import (
     lower_setattr_generic,
     models,
     register_model,
+    typeof_impl,
 )
+from numpy.typing import NDArray
 
 from .kernels import kernel
 
 REAL, COUNT, FLAG = types.float64, types.int64, types.boolean
 VECTOR, MATRIX, INDICES = types.float64[::1], types.float64[:, ::1], types.int64[::1]
 ANSWER = types.Optional(types.int64)
+
+# Annotations for arrays in a struct.
+Vector: TypeAlias = Annotated[NDArray[np.float64], VECTOR]
+Matrix: TypeAlias = Annotated[NDArray[np.float64], MATRIX]
+Indices: TypeAlias = Annotated[NDArray[np.int64], INDICES]
+
+Declared = TypeVar("Declared")
+Row = TypeVar("Row", covariant=True)
+
+_PLAIN_TYPES = {float: REAL, int: COUNT, bool: FLAG, np.random.Generator: typeof(np.random.default_rng(0))}
 _MEMINFO_DATA_WORD = 3  # After the reference count, the destructor and its argument.
 
 
@@ -71,7 +83,7 @@ def _store(context: Any, builder: Any, signature: Any, args: Any, name: str) -> 
     fields[place] = value
 
 
-class Struct(structref.StructRefProxy):  # type: ignore[misc]
+class Proxy(structref.StructRefProxy):  # type: ignore[misc]
     """A compiled struct seen from Python. Its arrays are views: writing to one changes the struct."""
 
     __slots__ = ()
@@ -92,17 +104,70 @@ class Struct(structref.StructRefProxy):  # type: ignore[misc]
             value = {REAL: float, COUNT: int, FLAG: bool}[kind](value)
         _accessors(name)[1](self, value)
 
+    def prepare_for_kernel(self) -> None:
+        """Called before a user's compiled code gets the struct, whose reads do not pass through this class."""
+
     def _field_type(self, name: str) -> Any:
         if name.startswith("_") or name not in self._type.field_dict:
             raise AttributeError(f"there is no field `{name}`")
         return self._type.field_dict[name]
 
 
-structref.define_boxing(Layout, Struct)
+structref.define_boxing(Layout, Proxy)
 
 
-def layout(**fields: Any) -> Any:
-    return Layout(list(fields.items()))
+class Table(Protocol[Row]):
+    """An array of records, as kernels use it. Python makes one with `np.zeros(count, Row.dtype)`."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Row: ...
+
+
+class Record:
+    """Its subclass's annotated numbers become the `dtype` of one row of a `Table`."""
+
+    dtype: ClassVar[np.dtype[np.void]]
+
+    def __init_subclass__(cls) -> None:
+        cls.dtype = np.dtype(list(annotated_fields(cls).items()), align=True)
+
+
+class _StructClass(type):
+    layout: Any
+
+
+class Struct(metaclass=_StructClass):
+    """Its subclass's annotated fields, inherited ones too, become the `layout` of a compiled struct.
+
+    A kernel makes one with `new(Subclass)`. Python gets a `Proxy` that has the same fields.
+    """
+
+    def __init_subclass__(cls) -> None:
+        cls.layout = layout(annotated_fields(cls))
+
+
+@typeof_impl.register(_StructClass)  # type: ignore[untyped-decorator]
+def _type_of_class(declared: _StructClass, _: Any) -> Any:
+    return types.TypeRef(declared.layout)
+
+
+def annotated_fields(declared: type) -> dict[str, Any]:
+    hints = get_type_hints(declared, include_extras=True)
+    return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+
+
+def layout(fields: Mapping[str, Any]) -> Any:
+    """The Numba type of a struct with these names and annotations."""
+    return Layout([(name, _numba_type(annotation)) for name, annotation in fields.items()])
+
+
+def _numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[1]
+    if get_origin(annotation) is Table:
+        return from_dtype(get_args(annotation)[0].dtype)[::1]
+    return _PLAIN_TYPES.get(annotation) or annotation.layout
 
 
 @cache
@@ -144,15 +209,20 @@ def address_of(_: Any, struct: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def borrow(_: Any, address: Any, kind: Any) -> Any:
-    """The struct at an address. Unchecked: `kind` must be the layout that it was made with."""
-
+def _borrow(_: Any, address: Any, kind: Any) -> Any:
     def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
         fields = cgutils.create_struct_proxy(kind.instance_type)(context, builder)
         fields.meminfo = builder.inttoptr(args[0], fields.meminfo.type)
         return imputils.impl_ret_borrowed(context, builder, kind.instance_type, fields._getvalue())
 
     return kind.instance_type(address, kind), emit
+
+
+new: Callable[[type[Declared]], Declared] = structref.new
+"""A zeroed struct."""
+
+borrow: Callable[[int, type[Declared]], Declared] = _borrow
+"""The struct at an address. Unchecked: it must have been made with that class."""
 
 
 def _caller(returned: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from ...jit.kernels import bare_kernel, fast_kernel
 from ...jit.structs import borrow
 from ...problems.arrays import Floats
-from .island import INFEASIBLE, ISLAND, Island
+from .island import INFEASIBLE, Island
 from .scheduler import progress
 from .tables import INTEGER_KNOB, PREFERENCE, PRIORITY, Engine
 
@@ -77,7 +77,7 @@ def observe(engine: Engine) -> None:
     for index in range(len(lanes)):
         merit += lanes[index].merit
     for index in range(len(lanes)):
-        lane, island = lanes[index], borrow(lanes[index].island, ISLAND)
+        lane, island = lanes[index], borrow(lanes[index].island, Island)
         for column in range(_OF_ISLAND):
             inputs[index, column] = inputs[0, column]
         gap = island.best_cost - best
@@ -87,7 +87,7 @@ def observe(engine: Engine) -> None:
         inputs[index, 9] = _age(island.run_evaluations, dim)
         inputs[index, 10] = 1.0 if gap <= 0 else -1.0
         inputs[index, 11] = _decades(gap, scale, 6)
-        inputs[index, 12] = (gap - 3 * lane.run_pace) / (gap + 3 * lane.run_pace) if 0 < gap < np.inf else -1.0
+        inputs[index, 12] = (gap - 3 * lane.attempt_pace) / (gap + 3 * lane.attempt_pace) if 0 < gap < np.inf else -1.0
         inputs[index, 13] = 2 * island.restarts / (island.restarts + 3) - 0.5
         inputs[index, 14] = 2 * lane.wins / (island.restarts + 1) - 0.5
         inputs[index, 15] = 2 * lane.repeats / (island.restarts + 1)

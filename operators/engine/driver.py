@@ -1,4 +1,4 @@
-"""The Python side of the engine: it starts the compiled loop, does its errands and resumes it."""
+"""The Python side of the engine: it starts the compiled loop, serves its requests and resumes it."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -34,7 +34,7 @@ def _entry(objective_kernel: Any) -> int:
     return entry_address(objective_kernel, (MATRIX, VECTOR, INDICES, VECTOR))
 
 
-class Errands:
+class Driver:
     """`seen` is the points so far and their ordering keys, best first, and a typical cost."""
 
     def __init__(

@@ -14,7 +14,7 @@ from ...problems.space import Space
 from ..pipeline.grammar import MAX_ISLANDS
 from ..pipeline.text import DEFAULT_SAMPLE, Pipeline
 from . import tables
-from .driver import Errands
+from .driver import Driver
 from .evaluations import open_ledger, record, statement, violation
 from .island import INFEASIBLE
 from .layout import Program
@@ -64,9 +64,9 @@ class Episode:
         self._target, self._search_budget = self.check.target, max(budget - self.check.reserve, 1)
         steps = np.array(space.unit_steps, float)
         self._shared = open_ledger(self._search_budget, batch, steps, bool(noisy), noisy is not None)
-        self._registers = np.array([tables.BREATHING, -1, -1, 0, 0])
+        self._registers = np.array([tables.YIELDED, -1, -1, 0, 0])
         self._memo = Memo(space.combinations) if np.all(space.integer) and not noisy else None
-        self._errands: Errands | None = None
+        self._driver: Driver | None = None
         self._seen: list[Sample] = []
         self._sample_costs = np.empty(0)
         self._sample: Sample | None = None
@@ -98,7 +98,7 @@ class Episode:
         """The points whose values come next, in the box."""
         if self.check.point is not None:
             return self.check.point[None]
-        return self._errands.points if self._errands and not self._memo else self._points
+        return self._driver.points if self._driver and not self._memo else self._points
 
     def tell(self, values: Floats) -> None:
         """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
@@ -106,7 +106,7 @@ class Episode:
             self.budget = self._search_budget = self._shared.budget = self.evaluations + len(values)
         if self.check.point is not None:
             return self._take_repeat(values)
-        if self._errands is None:
+        if self._driver is None:
             values, free = self._recall.complete(values) if self._recall else (values, _ALL_PAID)
             first = Sample(self._first[: len(values)], values, self._first_in_box[: len(values)])
             return self._take_sample(first, free)
@@ -126,7 +126,7 @@ class Episode:
         An exception's `optloom_values`, if it has any, are for the first of the points that `ask` gives then.
         """
         values = problem.evaluate(self.ask())
-        if self._errands is None or self._memo or self.check.point is not None:
+        if self._driver is None or self._memo or self.check.point is not None:
             return self.tell(values)
         self._resume(values, _ALL_PAID, problem, evaluations - len(values))
 
@@ -140,21 +140,21 @@ class Episode:
 
     def survey(self) -> tuple[Floats, Floats]:
         """Under a controller, the latest observations, and each island's claim on the budget before steering."""
-        if self._errands is None:
+        if self._driver is None:
             return np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), np.zeros(MAX_ISLANDS)
-        return self._errands.observations(), self._errands.claims()
+        return self._driver.observations(), self._driver.claims()
 
     @property
     def asking_island(self) -> int:
         """The first island among those that ask; -1 for the first sample."""
-        return int(self._errands.program.lanes["waiting"].argmax()) if self._errands else -1
+        return int(self._driver.program.lanes["waiting"].argmax()) if self._driver else -1
 
     @property
     def controls(self) -> list[list[str]]:
         """For each island, the name of each column of its actions."""
         names: list[list[str]] = [[] for _ in range(MAX_ISLANDS)]
-        if self._errands:
-            plan = self._errands.program.plan
+        if self._driver:
+            plan = self._driver.program.plan
             for control, heads in zip(plan.controls, plan.heads, strict=True):
                 names[control["lane"]].append(heads[0] if control["column"] else "priority")
         return names
@@ -174,14 +174,14 @@ class Episode:
             start_cost=float(feasible[0]) if len(feasible) else np.inf,
             sample_median=float(feasible[len(feasible) // 2]) if len(feasible) else np.inf,
             pipeline=self.pipeline,
-            island_evaluations=tuple(self._errands.program.lanes["evaluations_seen"].tolist()) if self._errands else (),
+            island_evaluations=tuple(self._driver.program.lanes["evaluations_seen"].tolist()) if self._driver else (),
             noisy=bool(self.check.noisy),
         )
 
     @property
-    def _started(self) -> Errands:
-        assert self._errands
-        return self._errands
+    def _started(self) -> Driver:
+        assert self._driver
+        return self._driver
 
     def _first_points(self) -> tuple[Floats, Floats]:
         """In the cube and in the box."""
@@ -235,8 +235,8 @@ class Episode:
             self._begin_check()
         elif spent:
             self.done = True
-        elif self._errands:
-            self._errands.aim_at(self._target)
+        elif self._driver:
+            self._driver.aim_at(self._target)
             self._resume(_NO_VALUES, _ALL_PAID)
         elif self._sample:
             self._start(self._sample)
@@ -276,20 +276,20 @@ class Episode:
         comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
         typical = comparable[len(comparable) // 2] if len(comparable) else np.inf
         ranked = np.vstack([part.x for part in self._seen])[order], self._sample_costs.copy(), float(typical)
-        self._errands = Errands(
+        self._driver = Driver(
             program, self._shared, self._registers, self.space, ranked, self._target, self._controller, self._objective
         )
         self._resume(_NO_VALUES, _ALL_PAID)
 
     def _resume(self, values: Floats, free: Flags, problem: Problem | None = None, allowance: int = 0) -> None:
-        """As `Errands.resume`, but answers a batch from the memo if it has no new point."""
-        errands, memo = self._started, self._memo
-        status = errands.resume(values, free, problem, allowance)
+        """As `Driver.resume`, but answers a batch from the memo if it has no new point."""
+        driver, memo = self._started, self._memo
+        status = driver.resume(values, free, problem, allowance)
         while memo and not memo.exhausted and status == tables.NEEDS_VALUES:
-            self._points = memo.filter(errands.points)
+            self._points = memo.filter(driver.points)
             if len(self._points):
                 return
-            status = errands.resume(*memo.complete(_NO_VALUES))
+            status = driver.resume(*memo.complete(_NO_VALUES))
         if status == tables.FINISHED or (memo and memo.exhausted):
             self._go_on()
 

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.experimental import structref
 
 from ...jit.kernels import bare_kernel, kernel
+from ...jit.structs import new
 from ...problems.arrays import Flags, Floats, Ints
-from .island import INFEASIBLE, SHARED, Shared
+from .island import INFEASIBLE, Shared
 
 _LARGEST_PLAIN_COST = 1e90
 
@@ -46,7 +46,7 @@ def copy_values(source: Any, target: Any) -> None:
 
 @kernel
 def open_ledger(budget: int, batch: int, integer_steps: Floats, noisy: bool, noise_known: bool) -> Shared:
-    shared = structref.new(SHARED)
+    shared = new(Shared)
     shared.dim, shared.budget, shared.batch, shared.integer_steps = len(integer_steps), budget, batch, integer_steps
     shared.noisy, shared.noise_known = noisy, noise_known
     shared.best_x, shared.best_cost, shared.best_values = np.full(shared.dim, 0.5), np.inf, np.full(1, np.nan)

@@ -7,83 +7,83 @@ feasible costs come first, then infeasible points by their violation, then failu
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import typeof
 
-from ...jit.structs import COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, layout
+from ...jit.structs import Indices, Matrix, Struct, Vector
 
 # What an operator may answer. None means GO_ON.
 GO_ON, EVALUATE, CONVERGED = 0, 1, 2
 
 INFEASIBLE = 1e100
 
-# Structs have no static type; these names say which one is meant.
-Island: TypeAlias = Any
-Shared: TypeAlias = Any
-Knobs: TypeAlias = Any
+Knobs: TypeAlias = Any  # A record with one field for each knob that the operator declares.
 Memory: TypeAlias = Any
 
-SHARED = layout(
-    dim=COUNT,
-    budget=COUNT,
-    evaluations=COUNT,
-    batch=COUNT,
-    islands=INDICES,  # Addresses, for `library.common.neighbour`.
-    integer_steps=VECTOR,  # The width of one step of each integer variable; 0 for the others.
-    constraints=COUNT,
-    noisy=FLAG,
-    noise_known=FLAG,
-    best_x=VECTOR,
-    best_cost=REAL,
-    best_values=VECTOR,
-    best_frame=MATRIX,  # The frame that was learned at the best point; empty if none.
-    sample_x=MATRIX,  # Best first.
-    sample_cost=VECTOR,
-    history_x=MATRIX,  # A ring of the latest evaluated points; kept only for plug-ins.
-    history_cost=VECTOR,
-    history_count=COUNT,
-    trace_evaluations=INDICES,
-    trace_costs=VECTOR,
-    trace_count=COUNT,
-)
 
-ISLAND = layout(
-    shared=SHARED,
-    rng=typeof(np.random.default_rng(0)),
-    dim=COUNT,
-    index=COUNT,
+class Shared(Struct):
+    """What all islands of an episode see."""
+
+    dim: int
+    budget: int
+    evaluations: int
+    batch: int
+    islands: Indices  # Addresses, for `library.common.neighbour`.
+    integer_steps: Vector  # The width of one step of each integer variable; 0 for the others.
+    constraints: int
+    noisy: bool
+    noise_known: bool
+    best_x: Vector
+    best_cost: float
+    best_values: Vector
+    best_frame: Matrix  # The frame that was learned at the best point; empty if none.
+    sample_x: Matrix  # Best first.
+    sample_cost: Vector
+    history_x: Matrix  # A ring of the latest evaluated points; kept only for plug-ins.
+    history_cost: Vector
+    history_count: int
+    trace_evaluations: Indices
+    trace_costs: Vector
+    trace_count: int
+
+
+class Island(Struct):
+    """A population or a single search, and what its operators pass to each other."""
+
+    shared: Shared
+    rng: np.random.Generator
+    dim: int
+    index: int
     # The population, and the points proposed this generation.
-    x=MATRIX,
-    cost=VECTOR,
-    trial=MATRIX,
-    trial_cost=VECTOR,
-    trial_values=MATRIX,  # The objective's own cost and constraint values.
-    # Where and how large the run begins. A restart operator may set them for the next one.
-    wants_population=FLAG,
-    size=COUNT,
-    origin=VECTOR,
-    radius=REAL,
+    x: Matrix
+    cost: Vector
+    trial: Matrix
+    trial_cost: Vector
+    trial_values: Matrix  # The objective's own cost and constraint values.
+    # Where and how large the attempt begins. A restart operator may set them for the next one.
+    wants_population: bool
+    size: int
+    origin: Vector
+    radius: float
     # Between the operators of differential evolution.
-    scale=VECTOR,
-    rate=VECTOR,
-    gain=VECTOR,
-    archive=MATRIX,
-    archived=COUNT,
+    scale: Vector
+    rate: Vector
+    gain: Vector
+    archive: Matrix
+    archived: int
     # Between a strategy and its model. Steps are `radius * z @ frame`; an empty frame is the identity.
-    frame=MATRIX,
-    hint=VECTOR,
-    hint_covariance=MATRIX,
-    hint_weight=REAL,
-    confidence=REAL,  # How well the island's model of the objective holds, from 0 to 1.
-    retired=FLAG,  # Set by an operator that cannot help on this problem.
-    # Kept by the engine. A run lasts from one start to the next.
-    resumed=FLAG,
-    converged=FLAG,
-    generation=COUNT,
-    restarts=COUNT,
-    revisits=FLAG,  # A start at the best point would only repeat earlier work.
-    evaluations=COUNT,
-    run_evaluations=COUNT,
-    stalled=COUNT,  # Evaluations since the run's best improved.
-    best_x=VECTOR,
-    best_cost=REAL,
-)
+    frame: Matrix
+    hint: Vector
+    hint_covariance: Matrix
+    hint_weight: float
+    confidence: float  # How well the island's model of the objective holds, from 0 to 1.
+    retired: bool  # Set by an operator that cannot help on this problem.
+    # Kept by the engine. An attempt lasts from one start to the next.
+    resumed: bool
+    converged: bool
+    generation: int
+    restarts: int
+    revisits: bool  # A start at the best point would only repeat earlier work.
+    evaluations: int
+    run_evaluations: int  # Those of this attempt.
+    stalled: int  # Evaluations since the attempt's best improved.
+    best_x: Vector
+    best_cost: float

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...problems.arrays import Floats
+from ...problems.arrays import Floats, Records
 from ..pipeline.grammar import LEADING_ROLES, MENU_ROLES, POINT_ROLES, PROPOSING_ROLES
 from ..pipeline.registry import Operator, all_operators
 from ..pipeline.text import Pipeline, Step
@@ -16,16 +16,15 @@ from .loop import new_island
 from .seeds import stream
 from .tables import (
     ANY_SHAPE,
-    CONTROL,
     INTEGER_KNOB,
-    LANE,
     ONE_COST_EACH,
     ONE_TRIAL_EACH,
     PREFERENCE,
     PRIORITY,
     REAL_KNOB,
-    SLOT,
-    Table,
+    Control,
+    Lane,
+    Slot,
 )
 from .weights import MAX_CONTROLS
 
@@ -37,12 +36,12 @@ class Plan:
     """The part of the tables that is the same in every episode of a pipeline."""
 
     bindings: list[Binding]
-    slots: Table
+    slots: Records
     """Here `knobs` is an offset in bytes; a program makes it an address."""
-    lanes: Table
+    lanes: Records
     """Here `opens_at` is per variable."""
     knobs: Floats
-    controls: Table
+    controls: Records
     heads: list[list[str]]
     """For each control, the names of the weights that drive it."""
 
@@ -57,7 +56,7 @@ def _plan(pipeline: Pipeline, _: tuple[Operator, ...]) -> Plan:
     bindings: list[Binding] = []
     slots: list[tuple[float, ...]] = []
     controls, heads = [], []
-    lanes, knobs = np.zeros(len(pipeline.islands), LANE), bytearray()
+    lanes, knobs = np.zeros(len(pipeline.islands), Lane.dtype), bytearray()
     for index, chain in enumerate(pipeline.islands):
         first = len(slots)
         leaders = [member.name for step in chain if step.role in LEADING_ROLES for member in step.members]
@@ -84,8 +83,10 @@ def _plan(pipeline: Pipeline, _: tuple[Operator, ...]) -> Plan:
         lane["restart"] = len(slots) - (chain[-1].role == "restart")
         lane["reads_constraints"] = any(bound.declared.reads_constraints for bound in bindings[first:])
         lane["share"], lane["opens_at"] = start.get("share", 1), start.get("wait", 0)
-    lanes["priority"], lanes["gained"], lanes["run_best_seen"] = 1, 0.5, np.inf
-    return Plan(bindings, np.array(slots, SLOT), lanes, np.frombuffer(knobs), np.array(controls, CONTROL), heads)
+    lanes["priority"], lanes["gained"], lanes["attempt_best"] = 1, 0.5, np.inf
+    return Plan(
+        bindings, np.array(slots, Slot.dtype), lanes, np.frombuffer(knobs), np.array(controls, Control.dtype), heads
+    )
 
 
 def _knob_controls(step: Step, offset: int) -> list[tuple[list[str], tuple[int, int, int, float, float, float]]]:

@@ -3,22 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numba.experimental import structref
 
 from ...jit.kernels import bare_kernel, fast_kernel, kernel
-from ...jit.structs import address_of, borrow, call
+from ...jit.structs import Table, address_of, borrow, call, new
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.space import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
 from .evaluations import copy_values, record, remember
-from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, ISLAND, Island, Shared
+from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
 from .scheduler import choose_lane, credit_improvement, settle_generation
 from .tables import (
     ANSWER,
-    BREATHING,
     BY_PYTHON,
     CURRENT,
-    ENGINE,
     EVALUATIONS,
     FINISHED,
     GENERATIONS,
@@ -31,11 +28,14 @@ from .tables import (
     STATUS,
     STUCK,
     UNCONTROLLED,
+    YIELDED,
+    Control,
     Engine,
-    Table,
+    Lane,
+    Slot,
 )
 
-_TURNS_PER_BREATH = 128  # Python can only notice Ctrl-C between calls.
+_TURNS_PER_CALL = 128  # Python can only notice Ctrl-C between calls.
 _IDLE_BEFORE_RESTART = 20
 _IDLE_BEFORE_GIVING_UP = 1_000_000
 _RUNNING = -1
@@ -43,7 +43,7 @@ _RUNNING = -1
 
 @kernel
 def new_island(shared: Shared, rng: Any, index: int, wants_population: bool) -> tuple[Island, int]:
-    island, dim = structref.new(ISLAND), shared.dim
+    island, dim = new(Island), shared.dim
     island.shared, island.rng, island.dim, island.index = shared, rng, dim, index
     island.wants_population = wants_population
     island.x, island.trial, island.archive = np.empty((0, dim)), np.empty((0, dim)), np.empty((0, dim))
@@ -57,12 +57,12 @@ def new_island(shared: Shared, rng: Any, index: int, wants_population: bool) -> 
 @kernel
 def new_engine(
     shared: Shared,
-    program: tuple[Table, Table, Floats, Ints, Ints],
+    program: tuple[Table[Slot], Table[Lane], Floats, Ints, Ints],
     problem: tuple[Floats, int, Floats, Ints, float],
     sample: tuple[Floats, Floats, float, int],
-    controller: tuple[int, Table, Floats, Floats, Floats, Floats],
+    controller: tuple[int, Table[Control], Floats, Floats, Floats, Floats],
 ) -> tuple[Engine, int]:
-    engine = structref.new(ENGINE)
+    engine = new(Engine)
     engine.shared, engine.log_pace, engine.undecided = shared, np.nan, True
     engine.slots, engine.lanes, engine.knobs, engine.registers, shared.islands = program
     engine.integer_knobs = engine.knobs.view(np.int64)
@@ -81,14 +81,14 @@ def advance(address: int, values: Floats, free: Flags) -> Floats:
 
     Returns the points to evaluate, in the problem's box, if that is the need.
     """
-    engine = borrow(address, ENGINE)
+    engine = borrow(address, Engine)
     shared, registers = engine.shared, engine.registers
     if registers[STATUS] == NEEDS_VALUES:
         _deliver(engine, values, free)
     elif registers[STATUS] == NEEDS_ACTIONS:
         apply_actions(engine)
-    status, points = BREATHING, np.empty((0, 0))
-    for _ in range(_TURNS_PER_BREATH):
+    status, points = YIELDED, np.empty((0, 0))
+    for _ in range(_TURNS_PER_CALL):
         if shared.evaluations >= shared.budget or shared.best_cost <= engine.target:
             status = FINISHED
             break
@@ -121,9 +121,9 @@ def advance(address: int, values: Floats, free: Flags) -> Floats:
 
 
 @kernel
-def _run_lane(engine: Engine, lane: Table) -> int:
+def _run_lane(engine: Engine, lane: Lane) -> int:
     """Run an island until it wants evaluations or ends its generation; or say what it needs from Python."""
-    island, slots, registers = borrow(lane.island, ISLAND), engine.slots, engine.registers
+    island, slots, registers = borrow(lane.island, Island), engine.slots, engine.registers
     while lane.slot < lane.end:
         if registers[ANSWER] >= 0:
             answer, registers[ANSWER] = registers[ANSWER], -1
@@ -148,7 +148,7 @@ def _run_lane(engine: Engine, lane: Table) -> int:
         elif answer == GO_ON:
             lane.slot = slot.next
         if answer == EVALUATE or (answer == GO_ON and slot.evaluates):
-            lane.waiting = 1
+            lane.waiting = True
             engine.pending += len(island.trial)
             return _RUNNING
     _end_generation(engine, lane, island)
@@ -156,7 +156,7 @@ def _run_lane(engine: Engine, lane: Table) -> int:
 
 
 @bare_kernel
-def _pick_option(slots: Table, first: int, island: Island) -> int:
+def _pick_option(slots: Table[Slot], first: int, island: Island) -> int:
     chosen, total = first, 0.0
     for slot in range(first, first + slots[first].options):
         total += slots[slot].preference
@@ -182,7 +182,7 @@ def _well_shaped(island: Island, answer: int, evaluates: int, checked: int) -> b
 
 
 @kernel
-def _end_generation(engine: Engine, lane: Table, island: Island) -> None:
+def _end_generation(engine: Engine, lane: Lane, island: Island) -> None:
     settle_generation(engine, lane, island)
     if engine.control != UNCONTROLLED:
         observe_population(engine, island)
@@ -200,12 +200,12 @@ def _end_generation(engine: Engine, lane: Table, island: Island) -> None:
     elif island.best_cost - shared.best_cost <= 1e-9 * (engine.typical_cost - shared.best_cost):
         lane.repeats += 1
     if lane.restart == lane.end or island.retired:
-        lane.asleep, lane.slept_at, lane.opens_at = 1, shared.best_cost, 2 * shared.evaluations
+        lane.asleep, lane.slept_at, lane.opens_at = True, shared.best_cost, 2 * shared.evaluations
     island.revisits = True
     island.converged, island.restarts, lane.slot = False, island.restarts + 1, lane.first
     island.generation = island.run_evaluations = island.stalled = 0
-    island.best_cost = lane.run_best_seen = np.inf
-    lane.run_pace = 0.0
+    island.best_cost = lane.attempt_best = np.inf
+    lane.attempt_pace = 0.0
 
 
 @fast_kernel
@@ -225,7 +225,7 @@ def _collect(engine: Engine) -> Floats:
     filled = 0
     for index in range(len(lanes)):
         if lanes[index].waiting:
-            trial = borrow(lanes[index].island, ISLAND).trial
+            trial = borrow(lanes[index].island, Island).trial
             count = min(len(trial), len(points) - filled)
             _confine(trial)
             map_to_box(space, trial[:count], points[filled : filled + count])
@@ -242,7 +242,7 @@ def _deliver(engine: Engine, values: Floats, free: Flags) -> None:
         lane = lanes[index]
         if not lane.waiting:
             continue
-        island = borrow(lane.island, ISLAND)
+        island = borrow(lane.island, Island)
         trial = island.trial
         count = min(len(trial), len(values) - taken)
         costs, own = np.full(len(trial), np.inf), values[taken : taken + count]
@@ -253,7 +253,7 @@ def _deliver(engine: Engine, values: Floats, free: Flags) -> None:
             if values.shape[1] == padded.shape[1]:
                 copy_values(own.reshape(own.size), padded.reshape(padded.size))
             own = padded
-        island.trial_cost, island.trial_values, lane.waiting = costs, own, 0
+        island.trial_cost, island.trial_values, lane.waiting = costs, own, False
         _note_best(island, trial, costs, shared.evaluations - spent_before)
         if shared.best_cost < best_before:
             credit_improvement(engine, lane, best_before)

@@ -7,8 +7,8 @@ import numpy as np
 from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import borrow
 from ...problems.arrays import Floats
-from .island import INFEASIBLE, ISLAND, Island
-from .tables import Engine, Table
+from .island import INFEASIBLE, Island
+from .tables import Engine, Lane
 
 # The weight of an island that makes no progress; one that improves at every `dim` evaluations has about 0.5.
 IDLE_WEIGHT = 0.03
@@ -16,7 +16,7 @@ _ROUNDING = 1e-14
 
 
 @bare_kernel
-def credit_improvement(engine: Engine, lane: Table, before: float) -> None:
+def credit_improvement(engine: Engine, lane: Lane, before: float) -> None:
     """Credit a lane for moving the best cost, by the size of the step against recent ones: no scale enters."""
     after = engine.shared.best_cost
     step = before - after
@@ -38,17 +38,17 @@ def credit_improvement(engine: Engine, lane: Table, before: float) -> None:
 
 
 @bare_kernel
-def progress(lane: Table, dim: int) -> float:
+def progress(lane: Lane, dim: int) -> float:
     return float(IDLE_WEIGHT + lane.gained * (dim + 1) / (lane.spent + dim + 1))
 
 
 @bare_kernel
-def _weight(lane: Table, dim: int) -> float:
+def _weight(lane: Lane, dim: int) -> float:
     return float(max(lane.share * lane.priority * progress(lane, dim), lane.least_weight))
 
 
 @bare_kernel
-def _is_open(lane: Table, evaluations: int) -> bool:
+def _is_open(lane: Lane, evaluations: int) -> bool:
     return bool(not lane.asleep and evaluations >= lane.opens_at)
 
 
@@ -61,7 +61,7 @@ def unsteered_claims(engine: Engine, claims: Floats) -> None:
 
 
 @bare_kernel
-def settle_generation(engine: Engine, lane: Table, island: Island) -> None:
+def settle_generation(engine: Engine, lane: Lane, island: Island) -> None:
     """Book a finished generation: its lane pays, and every open lane earns its share of the cost."""
     lanes, dim, evaluations = engine.lanes, island.dim, engine.shared.evaluations
     cost = island.evaluations - lane.evaluations_seen
@@ -72,9 +72,9 @@ def settle_generation(engine: Engine, lane: Table, island: Island) -> None:
     fading = 1 - lane.last_cost / (4 * lane.last_cost + 4 * (dim + 1))
     lane.spent = (lane.spent + cost) * fading
     lane.gained *= fading
-    step = lane.run_best_seen - island.best_cost
-    lane.run_pace = lane.run_pace * fading + (step if step < INFEASIBLE else 0.0)
-    lane.run_best_seen = island.best_cost
+    step = lane.attempt_best - island.best_cost
+    lane.attempt_pace = lane.attempt_pace * fading + (step if step < INFEASIBLE else 0.0)
+    lane.attempt_best = island.best_cost
     if len(lanes) == 1:
         return
     total = 0.0
@@ -109,11 +109,11 @@ def choose_lane(engine: Engine) -> int:
         for index in range(len(lanes)):
             lane = lanes[index]
             # A sleeper wakes when others have moved the best point, but not at every step that they take.
-            if lane.asleep and shared.best_cost < lane.slept_at and not borrow(lane.island, ISLAND).retired:
-                lane.asleep, borrow(lane.island, ISLAND).revisits = 0, False
+            if lane.asleep and shared.best_cost < lane.slept_at and not borrow(lane.island, Island).retired:
+                lane.asleep, borrow(lane.island, Island).revisits = False, False
             if lane.waiting or not _is_open(lane, shared.evaluations):
                 continue
-            if lane.slot > lane.first + 1 or borrow(lane.island, ISLAND).resumed:
+            if lane.slot > lane.first + 1 or borrow(lane.island, Island).resumed:
                 return index  # It is in the middle of a generation.
             due = (lane.last_cost - lane.credit) / _weight(lane, shared.dim)
             if chosen < 0 or due < soonest:
@@ -130,7 +130,7 @@ def _open_next(engine: Engine) -> None:
     chosen, lowest = 0, np.inf
     for index in range(len(lanes)):
         lane = lanes[index]
-        rank = lane.opens_at + 1e12 * (lane.asleep + borrow(lane.island, ISLAND).retired)
+        rank = lane.opens_at + 1e12 * (lane.asleep + borrow(lane.island, Island).retired)
         if rank < lowest:
             chosen, lowest = index, rank
-    lanes[chosen].asleep, lanes[chosen].opens_at = 0, 0
+    lanes[chosen].asleep, lanes[chosen].opens_at = False, 0

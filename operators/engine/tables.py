@@ -1,68 +1,106 @@
 """The engine's own state: a pipeline laid out as tables, which Python builds and the compiled loop reads."""
 
-from typing import Any, TypeAlias
-
-import numpy as np
-from numba import from_dtype
-
-from ...jit.structs import COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, layout
-from .island import SHARED
-
-Engine: TypeAlias = Any
-Table: TypeAlias = Any
+from ...jit.structs import Indices, Matrix, Record, Struct, Table, Vector
+from .island import Shared
 
 
-def _record(counts: str, reals: str = "") -> np.dtype[np.void]:
-    return np.dtype([*((name, np.int64) for name in counts.split()), *((name, np.float64) for name in reals.split())])
+class Slot(Record):
+    """One operator of one island."""
 
+    entry: int  # The address of its code; 0 for plain Python.
+    knobs: int  # Addresses.
+    memory: int
+    options: int  # The size of the menu that begins here.
+    next: int
+    evaluates: bool  # Whether the trials are evaluated after it.
+    checked: int
+    preference: float
 
-# One operator of one island. `entry` is 0 for plain Python; `options` is the size of the menu that begins here.
-SLOT = _record("entry knobs memory options next evaluates checked", "preference")
 
 # What the engine checks after a plug-in has run.
 ANY_SHAPE, ONE_TRIAL_EACH, ONE_COST_EACH = 1, 2, 3
 
-# One island: its slots, where it stands, and the record of its progress.
-LANE = _record(
-    "island first restart end slot waiting asleep opens_at evaluations_seen last_cost idle fruitless wins repeats"
-    " reads_constraints",
-    "share priority least_weight credit gained spent merit slept_at run_best_seen run_pace",
-)
 
-# One output of the controller. `target` is a place among the knobs, a slot or a lane, by `kind`.
-CONTROL = _record("lane column kind target log", "low high base")
+class Lane(Record):
+    """The engine's side of one island: its slots, where it stands, and the record of its progress."""
+
+    island: int  # Its address.
+    first: int
+    restart: int  # The restart operator's slot, or `end` without one.
+    end: int
+    slot: int
+    waiting: bool  # For the values of its trials.
+    reads_constraints: bool
+    # When it may run.
+    opens_at: int
+    asleep: bool
+    slept_at: float  # The best cost at that time.
+    # Its claim on the budget.
+    share: float
+    priority: float
+    least_weight: float
+    credit: float  # Evaluations that it has earned and not spent.
+    last_cost: int  # Evaluations of its last generation.
+    evaluations_seen: int
+    # Its progress. `gained`, `spent` and `attempt_pace` fade with time.
+    gained: float
+    spent: float
+    merit: float
+    idle: int  # Generations without a new evaluation.
+    fruitless: int  # Evaluations since it moved the best point.
+    wins: int  # Attempts that moved the best point.
+    repeats: int  # Attempts that only found it again.
+    attempt_best: float
+    attempt_pace: float
+
+
+class Control(Record):
+    """One output of the controller."""
+
+    lane: int
+    column: int
+    kind: int
+    target: int  # A lane, a slot or a place among the knobs, by `kind`.
+    log: bool
+    low: float
+    high: float
+    base: float
+
+
 PRIORITY, PREFERENCE, REAL_KNOB, INTEGER_KNOB = range(4)
 
 # What the loop and Python tell each other.
 STATUS, CURRENT, ANSWER, EVALUATIONS, GENERATIONS = range(5)
-FINISHED, NEEDS_VALUES, NEEDS_OPERATOR, NEEDS_ACTIONS, BREATHING, MISSHAPEN, STUCK = range(7)
+FINISHED, NEEDS_VALUES, NEEDS_OPERATOR, NEEDS_ACTIONS, YIELDED, MISSHAPEN, STUCK = range(7)
 
 UNCONTROLLED, BY_WEIGHTS, BY_PYTHON = range(3)
 
-ENGINE = layout(
-    shared=SHARED,
-    slots=from_dtype(SLOT)[::1],
-    lanes=from_dtype(LANE)[::1],
-    knobs=VECTOR,
-    integer_knobs=INDICES,  # The same bytes.
-    registers=INDICES,
-    target=REAL,
-    pending=COUNT,
+
+class Engine(Struct):
+    """All that the compiled loop works on."""
+
+    shared: Shared
+    slots: Table[Slot]
+    lanes: Table[Lane]
+    knobs: Vector
+    integer_knobs: Indices  # The same bytes.
+    registers: Indices
+    target: float
+    pending: int
     # The problem. `objective` is 0 when Python evaluates.
-    space=MATRIX,
-    objective=COUNT,
-    reals=VECTOR,
-    ints=INDICES,
+    space: Matrix
+    objective: int
+    reals: Vector
+    ints: Indices
     # Progress of the best point.
-    typical_cost=REAL,
-    log_pace=REAL,
-    improved_at=COUNT,
+    typical_cost: float
+    log_pace: float
+    improved_at: int
     # The controller.
-    control=COUNT,
-    undecided=FLAG,
-    controls=from_dtype(CONTROL)[::1],
-    hidden=MATRIX,
-    heads=MATRIX,
-    inputs=MATRIX,
-    actions=MATRIX,
-)
+    control: int
+    undecided: bool
+    controls: Table[Control]
+    hidden: Matrix
+    heads: Matrix
+    inputs: Matrix
+    actions: Matrix

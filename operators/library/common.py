@@ -6,7 +6,7 @@ from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import borrow
 from ...problems.arrays import Floats, Ints
 from ..engine.evaluations import copy_values as copy_values
-from ..engine.island import ISLAND, Island
+from ..engine.island import Island
 
 _RUN = 32
 
@@ -72,7 +72,7 @@ def whole_batches(island: Island, count: int) -> int:
 def neighbour(island: Island, offset: int) -> Island:
     """The island `offset` places further round the ring."""
     islands = island.shared.islands
-    return borrow(islands[(island.index + offset) % len(islands)], ISLAND)
+    return borrow(islands[(island.index + offset) % len(islands)], Island)
 
 
 @bare_kernel

@@ -10,12 +10,13 @@ from importlib.util import resolve_name
 from pkgutil import walk_packages
 from typing import Any
 
+from ...jit.structs import Indices, Matrix, Struct, Vector, annotated_fields
 from ...problems.errors import InputError
 from .grammar import END, ROLES
 from .knobs import Knob
 
 MENU = "menu"
-MEMORY_KINDS = (float, int, bool, "vector", "matrix", "indices")
+_NAMED_KINDS: dict[object, object] = {"vector": Vector, "matrix": Matrix, "indices": Indices}
 _LIBRARY = resolve_name("..library", __package__)
 _OPERATORS: dict[str, "Operator"] = {}
 
@@ -43,15 +44,16 @@ def operator(
     role: str,
     *,
     name: str | None = None,
-    memory: Mapping[str, object] | None = None,
+    memory: Mapping[str, object] | type[Struct] | None = None,
     compiled: bool | None = None,
     reads_constraints: bool = False,
     **knobs: Knob,
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Declare `function(island, knobs)` as an operator; with `memory`, `function(island, knobs, memory)`.
 
-    `memory` maps names to float, int, bool, "vector", "matrix" or "indices"; they begin at zero or empty and
-    last for the episode. `compiled=True` runs the function under Numba. `reads_constraints=True` says that it steers
+    `memory` maps names to float, int, bool, "vector", "matrix" or "indices", or is a `Struct` with such fields; they
+    begin at zero or empty and last for the episode. `compiled=True` runs the function under Numba.
+    `reads_constraints=True` says that it steers
     by constraint values, which secures its island half the budget where there are any. A "sample" operator is instead
     `function(rng, count, dim)`, and returns points in the unit cube.
     """
@@ -65,7 +67,7 @@ def operator(
             role,
             function,
             knobs,
-            dict(memory or {}),
+            _memory_fields(memory or {}),
             builtin if compiled is None else compiled,
             reads_constraints,
         )
@@ -76,6 +78,12 @@ def operator(
     return declare
 
 
+def _memory_fields(memory: Mapping[str, object] | type) -> dict[str, object]:
+    if isinstance(memory, type):
+        return annotated_fields(memory)
+    return {name: _NAMED_KINDS.get(kind, kind) if isinstance(kind, str) else kind for name, kind in memory.items()}
+
+
 def _check(declared: Operator) -> None:
     label = f"operator {declared.name!r}"
     if not declared.name.isidentifier() or keyword.iskeyword(declared.name) or declared.name in (MENU, END):
@@ -84,7 +92,7 @@ def _check(declared: Operator) -> None:
         if not isinstance(knob, Knob) or name in ("priority", "preference"):
             raise InputError(f"{label}: {name}={knob!r} must be a Knob, and not be named priority or preference")
     for name, kind in declared.memory.items():
-        if kind not in MEMORY_KINDS:
+        if kind not in (float, int, bool, *_NAMED_KINDS.values()):
             raise InputError(f"{label}: memory {name!r} must be float, int, bool, 'vector', 'matrix' or 'indices'")
     expected = ["island", "knobs", "memory"][: 3 if declared.memory else 2]
     if declared.role == "sample":

@@ -18,18 +18,17 @@ from numba.core.errors import NumbaError
 
 from ...jit.checked import compile_checked
 from ...jit.kernels import addressed_kernel, kernel
-from ...jit.structs import ANSWER, COUNT, FLAG, INDICES, MATRIX, REAL, VECTOR, allocate, call, entry_address, layout
+from ...jit.structs import ANSWER, Indices, Matrix, Vector, allocate, call, entry_address, layout
 from ...problems.errors import InputError
-from ..engine.island import ISLAND, Island, Memory
+from ..engine.island import Island, Memory
 from ..pipeline.registry import Operator
 from .guard import guard_compiled, guard_plain
 
-_FIELD_TYPES = {float: REAL, int: COUNT, bool: FLAG, "vector": VECTOR, "matrix": MATRIX, "indices": INDICES}
 _LONGEST_REASON = 300
-_EMPTY = {
-    "vector": lambda: np.empty(0),
-    "matrix": lambda: np.empty((0, 0)),
-    "indices": lambda: np.empty(0, np.int64),
+_EMPTY: dict[object, Any] = {
+    Vector: lambda: np.empty(0),
+    Matrix: lambda: np.empty((0, 0)),
+    Indices: lambda: np.empty(0, np.int64),
 }
 
 
@@ -90,8 +89,8 @@ def bind(declared: Operator) -> Binding:
     """Compile an operator, once per process. Plug-ins stay out of the disk cache, so an edit always counts."""
     fields = [(name, np.int64 if knob.integer else np.float64) for name, knob in declared.knobs.items()]
     record = np.dtype(fields or [("unused", np.float64)])
-    memory = layout(**{name: _FIELD_TYPES[kind] for name, kind in declared.memory.items()})
-    signature = ANSWER(*(ISLAND, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
+    memory = layout(declared.memory)
+    signature = ANSWER(*(Island.layout, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
     dispatchers: tuple[Any, ...] = ()
     entry = 0
     if declared.compiled:

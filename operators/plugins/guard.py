@@ -11,7 +11,7 @@ from ...jit.checked import ATTRIBUTES_READ, checked_helpers
 from ...jit.kernels import kernel
 from ...jit.structs import COUNT, FLAG, call, entry_address
 from ...problems.arrays import Floats
-from ..engine.island import GO_ON, ISLAND, Island
+from ..engine.island import GO_ON, Island
 from ..library.starts import MIN_POPULATION, settle
 from ..pipeline.registry import Operator
 from .isolation import LARGE_FIELDS, PlainCopy, copy_island, take_over
@@ -95,7 +95,7 @@ def _run_guarded(entry: int, starts: bool, large_fields: bool, island: Island, k
 
 def guard_compiled(declared: Operator, entry: int) -> tuple[Any, int]:
     """A dispatcher that guards the plug-in at `entry`, and its address. It takes knobs and memory by their address."""
-    guard = entry_address(_run_guarded, (COUNT, FLAG, FLAG, ISLAND, COUNT, COUNT))
+    guard = entry_address(_run_guarded, (COUNT, FLAG, FLAG, Island.layout, COUNT, COUNT))
     starts, large_fields = declared.role == "start", _reads_large_fields()
 
     def guarded(island: Island, knobs: int) -> Any:
@@ -105,4 +105,4 @@ def guard_compiled(declared: Operator, entry: int) -> tuple[Any, int]:
         return call(guard, (entry, starts, large_fields, island, knobs, memory))
 
     dispatcher = numba.njit(guarded_with_memory if declared.memory else guarded)
-    return dispatcher, entry_address(dispatcher, (ISLAND, COUNT, COUNT)[: 3 if declared.memory else 2])
+    return dispatcher, entry_address(dispatcher, (Island.layout, COUNT, COUNT)[: 3 if declared.memory else 2])

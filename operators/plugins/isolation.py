@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.experimental import structref
 from numba.extending import intrinsic
 
 from ...jit.kernels import kernel
-from ...jit.structs import Struct
-from ..engine.island import ISLAND, SHARED, Island
+from ...jit.structs import Proxy, new
+from ..engine.island import Island, Shared
 
 _OPERATORS_FIELDS = (
     *("x", "cost", "trial", "trial_cost", "trial_values", "size", "origin", "radius", "scale", "rate", "gain"),
     *("archive", "archived", "frame", "hint", "hint_covariance", "hint_weight", "confidence", "retired"),
 )
-_ENGINES_FIELDS = tuple(name for name in ISLAND.field_dict if name not in (*_OPERATORS_FIELDS, "shared", "rng"))
-_SHARED_ARRAYS = tuple(name for name, kind in SHARED.field_dict.items() if isinstance(kind, types.Array))
+_ENGINES_FIELDS = tuple(name for name in Island.layout.field_dict if name not in (*_OPERATORS_FIELDS, "shared", "rng"))
+_SHARED_ARRAYS = tuple(name for name, kind in Shared.layout.field_dict.items() if isinstance(kind, types.Array))
 _SMALL_FIELDS = ("best_x", "best_values", "integer_steps", "islands")
 
 # Copying these would cost more than most operators do, so they are copied only for one that reads them.
@@ -90,7 +89,7 @@ def _comparer(label: str, names: Iterable[str]) -> Callable[[Any, Any], None]:
     return intrinsic(lambda _, original, copy: (types.none(original, copy), emit))  # type: ignore[no-any-return]
 
 
-_assign_island, _assign_shared = _assigner(ISLAND.field_dict), _assigner(SHARED.field_dict)
+_assign_island, _assign_shared = _assigner(Island.layout.field_dict), _assigner(Shared.layout.field_dict)
 _assign_operators_fields = _assigner(_OPERATORS_FIELDS)
 # `trial_values` is a view of what the caller told.
 _copy_island_arrays = _assigner(("best_x", "trial_values"), copy=True)
@@ -98,12 +97,12 @@ _copy_small_arrays = _assigner(_SMALL_FIELDS, copy=True)
 _copy_large_arrays = _assigner(LARGE_FIELDS, copy=True)
 _compare_island = _comparer("island", _ENGINES_FIELDS)
 # `best_frame` may be the island's own `frame`, and then changes with it.
-_compare_shared = _comparer("island.shared", [name for name in SHARED.field_dict if name != "best_frame"])
+_compare_shared = _comparer("island.shared", [name for name in Shared.layout.field_dict if name != "best_frame"])
 
 
 @kernel
 def copy_island(island: Island, large_fields_too: bool) -> Island:
-    copy, shared = structref.new(ISLAND), structref.new(SHARED)
+    copy, shared = new(Island), new(Shared)
     _assign_island(copy, island)
     _copy_island_arrays(copy, island)
     _assign_shared(shared, island.shared)
@@ -123,24 +122,23 @@ def take_over(island: Island, copy: Island) -> None:
     island.trial = copy.trial.copy()
 
 
-class PlainCopy(Struct):
+class PlainCopy(Proxy):
     """A copy as plain Python sees it. A large field is copied when it is first read."""
 
     def __getattr__(self, name: str) -> Any:
         value = super().__getattr__(name)
-        if isinstance(value, Struct):
+        if isinstance(value, Proxy):
             value = self.__dict__[name] = self.of(value)
         elif name in LARGE_FIELDS and isinstance(value, np.ndarray):
             setattr(self, name, value)  # Assigning copies.
             value = self.__dict__[name] = super().__getattr__(name)
         return value
 
-    def copy_large_fields(self) -> None:
-        """For compiled code, which reads fields without passing through this class."""
-        shared = self.shared if self._type == ISLAND else self
+    def prepare_for_kernel(self) -> None:
+        shared = self.shared if self._type == Island.layout else self
         for name in LARGE_FIELDS:
             getattr(shared, name)
 
     @classmethod
-    def of(cls, struct: Struct) -> Any:
+    def of(cls, struct: Any) -> Any:
         return cls._numba_box_(struct._type, struct._meminfo)

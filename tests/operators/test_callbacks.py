@@ -3,8 +3,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from optloom.operators.engine import driver
-from optloom.operators.engine import episode
+from optloom.operators.engine import driver, episode
 from optloom.operators.pipeline.text import Pipeline
 from optloom.problems import InputError, Problem
 
