@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .arrays import Floats
+from .digests import BOX_DIGEST, class_digest, value_digest
 from .measures import TARGET_ERRORS, Trace, area
 
 if TYPE_CHECKING:
@@ -58,6 +59,12 @@ class Kind:
         """The steps that count as one in scores and on axes. A construction already grows with its problem."""
         return 1 if self.built else dim
 
+    def digest(self, problem: Any) -> str:
+        if not self.built:
+            return BOX_DIGEST + value_digest(problem.space.table[[0, 1, 4, 5]])
+        rules = getattr(problem, "rules", None)
+        return str(problem.digest()) + (class_digest(rules) if isinstance(rules, type) else "")
+
     def hits(self, trace: Trace, optimum: float) -> Floats:
         return trace.hits(optimum, self.targets * self.error_unit(optimum))
 
@@ -69,6 +76,11 @@ FUNCTIONS = Kind("functions", "functions", "dim", built=False)
 ROUTES = Kind("routes", "routing problems", "tasks", built=True, facts=("routes",))
 TREES = Kind("trees", "rule sets", "rules", built=True, facts=("accesses", "bytes_per_rule", "update_cost"))
 KINDS = {kind.name: kind for kind in (FUNCTIONS, ROUTES, TREES)}
+
+
+def tree_file(stem: str, number: int) -> str:
+    """`STEM.json` for the best tree, `STEM.2.json` for the next, and so on."""
+    return f"{stem}.json" if number == 1 else f"{stem}.{number}.json"
 
 
 def kind_of(item: Any) -> Kind | None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from ...problems.atomic import write_atomically
 from ...problems.errors import InputError
 
 FORMAT_VERSION = 2
@@ -28,20 +28,6 @@ _DRAWN_IN_VERSION_1 = {
 _MAX_ZEROS, _MAX_WEIGHT = 8, 1e9
 
 Arrays = dict[str, NDArray[Any]]
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers find the old file or the new one, whatever happens in between."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def save_arrays(path: str | Path, arrays: Mapping[str, NDArray[Any]], record: Mapping[str, Any], kind: str) -> None:

@@ -10,7 +10,7 @@ from ...problems.packets.rules import RuleSet
 from ..nn.storage import Arrays, under_prefix, with_prefix
 from .options import Method
 from .sampler import Sampled, sample
-from .search import Search
+from .search import TreeSearch
 
 if TYPE_CHECKING:
     from ..nn.optimizer import Descent
@@ -25,7 +25,7 @@ class Training:
 
     def __init__(self, problems: Sequence[RuleSet], method: Method, seed: int, jobs: int = JOBS) -> None:
         self.method, self.seed, self.jobs = method, seed, jobs
-        self.searches = [Search(problem, method) for problem in problems]
+        self.searches = [TreeSearch(problem, method) for problem in problems]
         self.weights, self.rounds = method.weights, 0
         self._descent = self._descent_from(None)
 

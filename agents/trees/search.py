@@ -42,7 +42,7 @@ class _Starts(NamedTuple):
     limits: Ints
 
 
-class Search:
+class TreeSearch:
     """HiCuts' tree is the first construction. It sets the cap on size, and no result is worse."""
 
     def __init__(self, problem: RuleSet, method: Method) -> None:

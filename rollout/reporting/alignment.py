@@ -7,10 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
+from ...problems.digests import digests_differ
 from ...problems.errors import InputError
 from ...problems.recheck import differ, is_round
 from ..storage.results import Results
-from ..storage.schema import BOX_DIGEST, MISSING, ProblemRecord, read_probes
+from ..storage.schema import MISSING, ProblemRecord, read_probes
 from ..storage.summary import printable
 
 MAX_RUNS = 30
@@ -66,8 +67,7 @@ def _difference(first: list[ProblemRecord], digests: dict[str, str], run: Result
             return f"their budgets differ; {_name(ours)} has {ours.budget} and {other.budget} {run.kind.steps}"
         if ours.optimum != other.optimum:
             return f"their problems differ; {_name(ours)} has the optima {ours.optimum} and {other.optimum}"
-        digest, their_digest = digests[ours.identity], their_digests[ours.identity]
-        if digest != their_digest and digest.startswith(BOX_DIGEST) == their_digest.startswith(BOX_DIGEST):
+        if digests_differ(digests[ours.identity], their_digests[ours.identity]):
             return f"their problems differ; {run.kind.content} of {_name(ours)} changed between the runs"
     return ""
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ...problems.arrays import Flags, Floats, Ints
+from ...problems.digests import BOX_DIGEST
 from ..storage.results import Results, load
-from ..storage.schema import BOX_DIGEST
 from ..storage.summary import below_optimum_text, table
 from .alignment import check_objectives, distinct_labels, problem_rows
 from .measured_runs import error_scales, measure

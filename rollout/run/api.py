@@ -17,6 +17,7 @@ from ...agents.designing import check_device, design
 from ...agents.policy import Policy
 from ...operators.pipeline.text import Pipeline
 from ...operators.plugins.discovery import load_plugins, plugin_operators
+from ...problems.digests import value_digest
 from ...problems.errors import InputError
 from ...problems.kinds import ROUTES
 from ...problems.selection import Name, Problems, choose_problems
@@ -28,7 +29,7 @@ from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, StoredPoint
 from ..storage.store import BOARD_FOLDER, Store, open_store, writing
 from ..storage.summary import below_optimum_text
 from .config import Method, check_numbers, describe, read_building, read_method, versions
-from .fingerprints import file_digests, value_digest
+from .fingerprints import file_digests
 from .probes import first_change
 from .scheduler import Scheduler
 from .tasks import FEATURE_NAMES, Job
@@ -133,7 +134,7 @@ def run(
 
     with (
         _folder(out) as folder,
-        open_store(folder, header, partial(describe, chosen, budget), recheck) as store,
+        open_store(folder, header, partial(describe, kind, chosen, budget), recheck) as store,
         _reporting(store, total, charts=out is not None) as means,
     ):
         results = Results(folder, verify=False)  # The store has done that.

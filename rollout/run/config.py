@@ -15,6 +15,7 @@ from typing import Any
 from ...agents.builders import Builder, read_builder
 from ...agents.policy import Policy, load_policy, pack
 from ...operators.pipeline.text import Pipeline
+from ...problems.digests import value_digest
 from ...problems.errors import InputError
 from ...problems.files import import_file
 from ...problems.kinds import AnyProblem, Kind
@@ -22,17 +23,16 @@ from ...problems.selection import Name
 from ...problems.suites import MAX_SEED, resolve_budget
 from ..storage.schema import Described, ProblemRecord
 from ..storage.solutions import map_of
-from .fingerprints import problem_digest, value_digest
 
 MAX_EPISODES = 10_000_000
 MAX_TIMEOUT = 10_000_000
 
 
-def describe(problems: Sequence[AnyProblem], budget: int | str | None) -> Iterator[Described]:
+def describe(kind: Kind, problems: Sequence[AnyProblem], budget: int | str | None) -> Iterator[Described]:
     for problem in problems:
         fields = problem.name, problem.identity, problem.family, problem.dim
         record = ProblemRecord(*fields, resolve_budget(problem, budget), problem.optimum)
-        yield Described(record, problem_digest(problem), map_of(problem))
+        yield Described(record, kind.digest(problem), map_of(problem))
 
 
 def check_numbers(problems: int, repeats: int, seed: int, timeout: float | None, in_process: bool) -> None:

@@ -1,74 +1,12 @@
-"""Digests of what no stored point can show: a problem's bounds or data, and the method that searches."""
+"""Digests of the files that decide how a run searches."""
 
 import ast
-import hashlib
-from collections.abc import Iterable, Mapping
-from functools import lru_cache, partial
+from collections.abc import Iterable
 from pathlib import Path
-from types import CodeType
-from typing import Any
 
-import numpy as np
-
-from ...problems.kinds import AnyProblem
-from ...problems.problem import Problem
+from ...problems.digests import bytes_digest
 from ...problems.selection import Name
 from ...problems.sources import helper_files, statements
-from ..storage.schema import BOX_DIGEST
-
-_LENGTH = 16
-_BOX_ROWS = [0, 1, 4, 5]  # Bounds and flags. The other rows hold logarithms, which vary with the machine.
-
-
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(len(part).to_bytes(8) + part)
-    return digest.hexdigest()[:_LENGTH]
-
-
-@lru_cache(maxsize=1024)
-def _code_digest(code: CodeType) -> str:
-    return _digest([code.co_code, value_digest((code.co_names, code.co_consts)).encode()])
-
-
-def value_digest(value: Any) -> str:
-    """Covers numbers, text, arrays, their containers and a function's own code; anything else counts by its class."""
-    match value:
-        case None | bool() | int() | float() | str() | bytes() | np.generic():
-            return repr(value)
-        case np.ndarray() if not value.dtype.hasobject:
-            return _digest([repr(value.shape).encode(), value.tobytes()])
-        case tuple() | list():
-            return _digest(value_digest(item).encode() for item in value)
-        case frozenset() | set():
-            return value_digest(sorted(map(value_digest, value)))
-        case Mapping():
-            return value_digest(sorted(map(value_digest, value.items())))
-        case CodeType():
-            return _code_digest(value)
-        case partial():
-            return value_digest((value.func, value.args, value.keywords))
-    code = getattr(value, "__code__", None) or getattr(type(value).__call__, "__code__", None)
-    return _code_digest(code) if code else type(value).__qualname__
-
-
-def _class_digest(rules: type) -> str:
-    """Of what the user's classes define; optloom's own go by its version."""
-    own = [vars(base) for base in rules.__mro__[:-1] if base.__module__.partition(".")[0] != "optloom"]
-    return value_digest(
-        [
-            {name: getattr(v, "__func__", v) for name, v in names.items() if name[:2] != "__" or callable(v)}
-            for names in own
-        ]
-    )
-
-
-def problem_digest(problem: AnyProblem) -> str:
-    if not isinstance(problem, Problem):
-        rules = getattr(problem, "rules", None)
-        return problem.digest() + (_class_digest(rules) if isinstance(rules, type) else "")
-    return BOX_DIGEST + value_digest(problem.space.table[_BOX_ROWS])
 
 
 def file_digests(paths: Iterable[Name], objective_files: Iterable[Name], names: Iterable[str]) -> dict[str, str]:
@@ -86,7 +24,7 @@ def file_digests(paths: Iterable[Name], objective_files: Iterable[Name], names: 
         for part in whole | helper_files(file.parent, code):
             contents.add((part.name, part.read_bytes().replace(b"\r\n", b"\n")))
     ordered = sorted(contents)
-    return {name: _digest(text for other, text in ordered if other == name) for name, _ in ordered}
+    return {name: bytes_digest(text for other, text in ordered if other == name) for name, _ in ordered}
 
 
 def _used_by(code: list[ast.stmt], names: set[str]) -> list[ast.stmt]:

@@ -18,7 +18,6 @@ DATABASE = "run.sqlite"
 OK = "ok"
 INFEASIBLE = "infeasible"
 MISSING = "missing"
-BOX_DIGEST = "box "  # begins a function's digest. Before format 3 that covered its code too
 FINISHED = f"status IN ('{OK}', '{INFEASIBLE}')"
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ...problems.atomic import replacing
 from ...problems.kinds import ROUTES, Kind
 from .schema import SolutionRecord
-from .tables import replacing
 
 SOLUTIONS_FOLDER = "solutions"
 
@@ -71,4 +71,4 @@ class SolutionFiles:
         texts = [solution_text(solution)] if self._kind == ROUTES else map(_json, solution["trees"])
         for number, text in reversed(list(enumerate(texts, 1))):
             with replacing(path if number == 1 else path.with_suffix(f".{number}.json")) as file:
-                file.write(text)
+                file.write(text.encode())

@@ -10,6 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ...problems.atomic import replacing
+from ...problems.digests import digests_differ
 from ...problems.errors import InputError
 from ...problems.kinds import KINDS, Kind
 from .database import (
@@ -24,7 +26,6 @@ from .database import (
     upgrade,
 )
 from .schema import (
-    BOX_DIGEST,
     DATABASE,
     EPISODE_COLUMNS,
     FINISHED,
@@ -35,7 +36,7 @@ from .schema import (
     reading,
 )
 from .solutions import SOLUTIONS_FOLDER, SolutionFiles
-from .tables import episode_columns, episode_query, replacing, write_rows, write_table
+from .tables import episode_columns, episode_query, write_rows, write_table
 
 BOARD_FOLDER = "tensorboard"
 _OWN_FILES = ("results.csv", "operators.csv", "settings.json", BOARD_FOLDER)
@@ -126,7 +127,7 @@ class Store:
             record, digest, _ = described
             if difference := _difference(ProblemRecord(*row[1:-1])._asdict(), record._asdict()):
                 return f"problem {row[0]}: {difference}"
-            if row[-1] != digest and (self.kind.built or row[-1].startswith(BOX_DIGEST)):
+            if digests_differ(row[-1], digest):
                 return f"{self.kind.content} of the problem {record.name!r} changed"
         return ""
 
@@ -194,7 +195,7 @@ class Store:
 
     def write_settings(self) -> None:
         header = read_header(self._database)
-        with writing(self.folder), replacing(self.folder / "settings.json") as file:
+        with writing(self.folder), replacing(self.folder / "settings.json", "w") as file:
             print(json.dumps({key: header[key] for key in ("label", "settings", "versions")}, indent=2), file=file)
 
 

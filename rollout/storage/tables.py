@@ -1,11 +1,11 @@
 """CSV files: their columns, and writing them safely."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
+from ...problems.atomic import replacing
 from ...problems.kinds import Kind
 from .schema import GAP, episode_tables
 
@@ -30,22 +30,11 @@ def _spreadsheet_safe(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+def write_rows(file: IO[str], rows: Iterable[Sequence[Any]]) -> None:
     csv.writer(file).writerows([_spreadsheet_safe(v) if isinstance(v, str) else v for v in row] for row in rows)
 
 
 def write_table(path: Path, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as file:
+    with replacing(path, "w", encoding="utf-8", newline="") as file:
         write_rows(file, [heads])
         write_rows(file, rows)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

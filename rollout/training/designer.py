@@ -9,9 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from ...agents.nn.optimizer import one_torch_thread
-from ...agents.nn.storage import write_atomically
 from ...agents.policy import POLICY_FILE, Policy, save_policy
 from ...operators.plugins.discovery import load_plugins
+from ...problems.atomic import write_atomically
 from ...problems.errors import InputError
 from ..cluster import workers_pool
 from ..reporting.board import Board

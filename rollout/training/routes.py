@@ -18,13 +18,14 @@ from ...agents.policy import POLICY_FILE
 from ...agents.routing.decoder import network_for, untrained_policy
 from ...agents.routing.gradients import Lesson, greedy_costs, lesson
 from ...agents.routing.policy import RoutePolicy, load_route_policy, save_route_policy, shipped_route_policy
+from ...problems.digests import value_digest
 from ...problems.errors import InputError
+from ...problems.kinds import ROUTES
 from ...problems.routing.generator import generated_routing
 from ...problems.routing.problem import KINDS, Routing
 from ...problems.selection import choose_problems
 from ..cluster import Pool, workers_pool
 from ..reporting.board import Board
-from ..run.fingerprints import problem_digest, value_digest
 from .folder import CHECKPOINT_FILE, training_folder
 from .route_options import RouteOptions
 
@@ -75,7 +76,7 @@ def train_routes(options: RouteOptions) -> RoutePolicy:
     source = _source(options.problems)
     start = _starting_policy(options, source.validation()[0])
     settings = {name: getattr(options, name) for name in ("steps", "shards", "seed")} | {
-        "problems": source.kind or value_digest([problem_digest(problem) for problem in source.own]),
+        "problems": source.kind or value_digest([ROUTES.digest(problem) for problem in source.own]),
         "rate": rate,
         "policy": options.policy and value_digest(start.weights),
     }

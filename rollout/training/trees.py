@@ -9,16 +9,17 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...agents.nn.storage import load_arrays, save_arrays, write_atomically
+from ...agents.nn.storage import load_arrays, save_arrays
 from ...agents.policy import POLICY_FILE
 from ...agents.trees.learner import Training
 from ...agents.trees.network import save_tree_policy
 from ...agents.trees.options import read_method
 from ...agents.trees.sampler import Sampled
-from ...agents.trees.search import Search
+from ...agents.trees.search import TreeSearch
+from ...problems.atomic import write_atomically
 from ...problems.budgets import read_budget
 from ...problems.errors import InputError
-from ...problems.kinds import TREES
+from ...problems.kinds import TREES, tree_file
 from ...problems.packets import RuleSet, Tree, generated_rules
 from ...problems.packets.generator import STYLES
 from ...problems.selection import choose_problems
@@ -114,7 +115,7 @@ def _on_copies(function: Callable[..., Sampled], *arguments: Any) -> Sampled:
     return function(*deepcopy(arguments))
 
 
-def _show(search: Search, stem: str, board: Board) -> None:
+def _show(search: TreeSearch, stem: str, board: Board) -> None:
     if search.improvements:
         accesses, size, updates = search.front.ranked()[0]
         figures = {"best_cost": search.front.best_cost, "trade_offs": len(search.front.held)}
@@ -132,14 +133,14 @@ def _save_policy(training: Training, folder: Path, settings: dict[str, Any]) -> 
     save_tree_policy(folder / POLICY_FILE, training.weights, record)
 
 
-def _save_trees(search: Search, folder: Path, stem: str) -> list[Tree]:
+def _save_trees(search: TreeSearch, folder: Path, stem: str) -> list[Tree]:
     """As `STEM.json`, `STEM.2.json` and so on. Those of a shorter run go, since they may have been beaten."""
     trees = search.trees() if search.improvements else []
-    paths = [folder / TREES_FOLDER / f"{stem}{f'.{n}' if n > 1 else ''}.json" for n in range(1, len(trees) + 1)]
+    paths = [folder / TREES_FOLDER / tree_file(stem, n) for n in range(1, len(trees) + 1)]
     for path, tree in zip(paths, trees, strict=True):
         write_atomically(path, tree.to_json())
-    number = len(trees) + 1
-    while (beaten := folder / TREES_FOLDER / f"{stem}.{number}.json").exists():
+    number = max(len(trees), 1) + 1
+    while (beaten := folder / TREES_FOLDER / tree_file(stem, number)).exists():
         beaten.unlink()
         number += 1
     return trees

@@ -63,7 +63,7 @@ def test_a_failed_write_leaves_the_old_file(policy, path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage.os, "fsync", full)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(InputError, match="No space left"):
         save_policy(replace(policy, record={}), path)
     assert load_policy(path).record == policy.record
