@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from ..jit.kernels import summing_kernel
 from .ela.distribution import skewness_and_kurtosis
 from .ela.information import tour_slopes, turn_rate
 from .ela.moments import Floats, correlation, standardized
 from .ela.neighbours import nearest_better
-from .kernels import kernel
 
 DESIGNER_FEATURES = (
     "log_dim",
@@ -125,7 +125,7 @@ def _models(x: Floats, scores: Floats, ranks: Floats) -> Floats:
     return features
 
 
-@kernel
+@summing_kernel
 def _fit_nested(gram: Floats, ridge: float, unexplained: Floats, coefficients: Floats) -> None:
     """Least squares by a Cholesky factorisation, which overwrites `gram`. Its last two rows are the targets.
 

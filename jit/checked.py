@@ -5,6 +5,8 @@ a checked copy of itself, however it is reached. The user's own dispatchers are 
 """
 
 import ctypes
+import re
+import textwrap
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +16,7 @@ from numba import types
 from numba.core import cgutils, compiler, ir, lowering
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.compiler_machinery import register_pass
+from numba.core.errors import NumbaError
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NativeLowering
 
@@ -25,6 +28,7 @@ ATTRIBUTES_READ: set[str] = set()
 """The name of every attribute that checked code reads."""
 
 _TURNS_PER_SIGNAL_CHECK = 1024
+_LONGEST_REFUSAL = 300
 _PLACES: list[Place | None] = [None]
 _current_place = ctypes.c_ssize_t()  # An index into `_PLACES`.
 _copies: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -34,6 +38,19 @@ def failed_place() -> Place | None:
     """The file and line at which checked code has just raised, if it has."""
     place, _current_place.value = _PLACES[_current_place.value], 0
     return place
+
+
+def refused_place(error: BaseException | None) -> Place | None:
+    """The file and line that Numba could not compile, if that is the error."""
+    place = getattr(error, "loc", None) if isinstance(error, NumbaError) else None
+    return (place.filename, place.line) if place else None
+
+
+def refusal(error: Exception) -> str:
+    """Why Numba could not compile a function, in one line."""
+    lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\nThere are")[0].partition("\nFile ")[0].split("\n")
+    reason = " ".join(line for line in lines if not line.startswith(("Failed in", "During:")))
+    return textwrap.shorten(re.sub(r"numba\.Layout\(\(.*\)\)", "struct", reason), _LONGEST_REFUSAL)
 
 
 def _enter_interpreter() -> None:

@@ -27,11 +27,21 @@ class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, pack, ir.VectorType(manager.lookup(pack.dtype).get_value_type(), pack.count))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
+    """To `count` numbers from `matrix[row, column]` on. They are checked only under NUMBA_BOUNDSCHECK."""
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, args[0])
-    first = cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3])
-    return builder.bitcast(first, context.get_value_type(Pack(kind.dtype)).as_pointer())
+    if context.enable_boundscheck:
+        last = builder.add(args[2], cgutils.intp_t(count - 1))
+        for index, axis in ((args[1], 0), (args[2], 1), (last, 1)):
+            cgutils.do_boundscheck(context, builder, index, builder.extract_value(matrix.shape, axis), axis)
+    return cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3])
+
+
+def _pack_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack = Pack(signature.args[0].dtype)
+    first = _pointer(context, builder, signature, args, pack.count)
+    return builder.bitcast(first, context.get_value_type(pack).as_pointer())
 
 
 def _repeated(context: Any, builder: Any, value: Any, kind: Any, pack: Pack) -> Any:
@@ -55,10 +65,10 @@ def zero_pack(_: Any, matrix: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def get_pack(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The pack that begins at `matrix[row, column]`. Nothing is checked."""
+    """The pack that begins at `matrix[row, column]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args), align=4)
+        return builder.load(_pack_pointer(context, builder, signature, args), align=4)
 
     return Pack(matrix.dtype)(matrix, types.intp, types.intp), emit
 
@@ -66,7 +76,7 @@ def get_pack(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def set_pack(_: Any, matrix: Any, row: Any, column: Any, pack: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[3], _pointer(context, builder, signature, args), align=4)
+        builder.store(args[3], _pack_pointer(context, builder, signature, args), align=4)
         return context.get_dummy_value()
 
     return types.none(matrix, types.intp, types.intp, Pack(matrix.dtype)), emit
@@ -77,8 +87,7 @@ def get_number(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column]`, without the test for negative indices."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        number = context.get_value_type(matrix.dtype).as_pointer()
-        return builder.load(builder.bitcast(_pointer(context, builder, signature, args), number))
+        return builder.load(_pointer(context, builder, signature, args, 1))
 
     return matrix.dtype(matrix, types.intp, types.intp), emit
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Annotated, Any, ClassVar, Protocol, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
-from numba import from_dtype, typeof, types
+from numba import from_dtype, njit, typeof, types
 from numba.core import cgutils, imputils
 from numba.core.typing.templates import AttributeTemplate
 from numba.experimental import structref
@@ -104,6 +104,14 @@ class Proxy(structref.StructRefProxy):  # type: ignore[misc]
             value = {REAL: float, COUNT: int, FLAG: bool}[kind](value)
         _accessors(name)[1](self, value)
 
+    @classmethod
+    def of(cls, struct: Any) -> Any:
+        """The same struct, seen through this class."""
+        return cls._numba_box_(struct._type, struct._meminfo)
+
+    def is_a(self, declared: "type[Struct]") -> bool:
+        return bool(self._type == declared.layout)
+
     def prepare_for_kernel(self) -> None:
         """Called before a user's compiled code gets the struct, whose reads do not pass through this class."""
 
@@ -162,11 +170,15 @@ def layout(fields: Mapping[str, Any]) -> Any:
     return Layout([(name, _numba_type(annotation)) for name, annotation in fields.items()])
 
 
+def record_type(dtype: np.dtype[np.void]) -> Any:
+    return from_dtype(dtype)
+
+
 def _numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[1]
     if get_origin(annotation) is Table:
-        return from_dtype(get_args(annotation)[0].dtype)[::1]
+        return record_type(get_args(annotation)[0].dtype)[::1]
     return _PLAIN_TYPES.get(annotation) or annotation.layout
 
 
@@ -249,6 +261,12 @@ def entry_address(dispatcher: Any, signature: Any) -> int:
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[tuple(getattr(signature, "args", signature))]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def uncached_entry(function: Callable[..., Any], signature: Any) -> tuple[Any, int]:
+    """Compile a function that holds addresses of this process. Gives the owner of the code, and its address."""
+    dispatcher = njit(function)
+    return dispatcher, entry_address(dispatcher, signature)
 
 
 @kernel

@@ -5,7 +5,7 @@ Points come as `columns`, a writable C array of shape (D, n), so that the loops 
 
 import numpy as np
 
-from ..kernels import kernel
+from ...jit.kernels import summing_kernel
 from .moments import Floats, Ints
 
 
@@ -13,7 +13,7 @@ def as_columns(points: Floats) -> Floats:
     return np.array(points.T, order="C")
 
 
-@kernel
+@summing_kernel
 def squared_distances(columns: Floats, origin: int, count: int, out: Floats) -> None:
     """Overwrite `out[:count]` with the squared distances from point `origin` to the first `count` points."""
     for j in range(count):
@@ -31,7 +31,7 @@ def squared_distances(columns: Floats, origin: int, count: int, out: Floats) -> 
             out[j] += (a[j] - a0) ** 2
 
 
-@kernel
+@summing_kernel
 def find_neighbours(columns: Floats, better: Ints, nearest: Floats, nearest_better: Floats, leader: Ints) -> None:
     """For points sorted by cost, of which the first `better[i]` beat point i, lower three arrays in place.
 
@@ -52,7 +52,7 @@ def find_neighbours(columns: Floats, better: Ints, nearest: Floats, nearest_bett
         nearest[i] = least
 
 
-@kernel
+@summing_kernel
 def walk_nearest(columns: Floats, costs: Floats, start: int, slopes: Floats) -> None:
     """Fill `slopes` along the tour that always moves to the nearest unvisited point. Shuffles the other arrays."""
     row = np.empty(len(costs))
@@ -69,7 +69,7 @@ def walk_nearest(columns: Floats, costs: Floats, start: int, slopes: Floats) -> 
         slopes[len(slopes) - left] = (costs[here] - costs[left]) / np.sqrt(least)
 
 
-@kernel
+@summing_kernel
 def sift_pairs(columns: Floats, low: float, high: float, kept: Floats) -> tuple[float, int, int, int, int]:
     """Write to `kept`, as far as they fit, the squared distances that lie strictly between `low` and `high`.
 

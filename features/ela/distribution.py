@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels import kernel
+from ...jit.kernels import summing_kernel
 from .moments import Floats, standardized
 
 DISTRIBUTION = ("ela_distr.skewness", "ela_distr.kurtosis", "ela_distr.number_of_peaks")
@@ -52,7 +52,7 @@ def _count_peaks(scores: Floats, scale: float) -> int:
     )
 
 
-@kernel
+@summing_kernel
 def _add_gaussians(centres: Floats, step: float, density: Floats) -> None:
     """Add exp(-(i * step - centre)² / 2) to each `density[i]`. The ratios of neighbouring terms are geometric."""
     decay = np.exp(-step * step)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels import kernel
+from ...jit.kernels import summing_kernel
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -30,7 +30,7 @@ def deviation(values: Floats) -> float:
     return np.sqrt(centred @ centred / (len(values) - 1))  # type: ignore[no-any-return]
 
 
-@kernel
+@summing_kernel
 def correlation(first: Floats, second: Floats) -> float:
     """Pearson's."""
     first_mean, second_mean = first.sum() / len(first), second.sum() / len(second)

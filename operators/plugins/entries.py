@@ -1,8 +1,6 @@
 """Turns a declared operator into something that the engine can call."""
 
 import inspect
-import re
-import textwrap
 import traceback
 from collections import namedtuple
 from collections.abc import Iterable
@@ -12,19 +10,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.errors import NumbaError
 
-from ...jit.checked import compile_checked
+from ...jit.checked import compile_checked, refusal, refused_place
 from ...jit.kernels import addressed_kernel, kernel
-from ...jit.structs import ANSWER, Indices, Matrix, Vector, allocate, call, entry_address, layout
+from ...jit.structs import ANSWER, Indices, Matrix, Vector, allocate, call, entry_address, layout, record_type
 from ...problems.errors import InputError
 from ..engine.island import Island, Memory
 from ..pipeline.registry import Operator
 from .guard import guard_compiled, guard_plain
 
-_LONGEST_REASON = 300
 _EMPTY: dict[object, Any] = {
     Vector: lambda: np.empty(0),
     Matrix: lambda: np.empty((0, 0)),
@@ -43,8 +38,8 @@ def fault(declared: Operator, cause: str, error: BaseException | None = None) ->
     """
     code = inspect.unwrap(declared.function).__code__
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
-    if isinstance(error, NumbaError) and (place := getattr(error, "loc", None)):
-        places.append((place.filename, place.line))
+    if place := refused_place(error):
+        places.append(place)
     if compiled_place := getattr(error, "optloom_place", None):
         places.append(compiled_place)
         if compiled_place[0] != code.co_filename:
@@ -90,7 +85,7 @@ def bind(declared: Operator) -> Binding:
     fields = [(name, np.int64 if knob.integer else np.float64) for name, knob in declared.knobs.items()]
     record = np.dtype(fields or [("unused", np.float64)])
     memory = layout(declared.memory)
-    signature = ANSWER(*(Island.layout, numba.from_dtype(record), memory)[: 3 if declared.memory else 2])
+    signature = ANSWER(*(Island.layout, record_type(record), memory)[: 3 if declared.memory else 2])
     dispatchers: tuple[Any, ...] = ()
     entry = 0
     if declared.compiled:
@@ -108,7 +103,4 @@ def _compile_plugin(declared: Operator, signature: Any) -> Any:
     try:
         return compile_checked(declared.function, signature)
     except Exception as error:  # Numba's refusals share no base class.
-        lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\nThere are")[0].partition("\nFile ")[0].split("\n")
-        reason = " ".join(line for line in lines if not line.startswith(("Failed in", "During:")))
-        reason = re.sub(r"numba\.Layout\(\(.*\)\)", "struct", reason)
-        raise fault(declared, f"does not compile: {textwrap.shorten(reason, _LONGEST_REASON)}", error) from error
+        raise fault(declared, f"does not compile: {refusal(error)}", error) from error

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import numba
-
 from ...jit.checked import ATTRIBUTES_READ, checked_helpers
 from ...jit.kernels import kernel
-from ...jit.structs import COUNT, FLAG, call, entry_address
+from ...jit.structs import COUNT, FLAG, call, entry_address, uncached_entry
 from ...problems.arrays import Floats
 from ..engine.island import GO_ON, Island
 from ..library.starts import MIN_POPULATION, settle
@@ -104,5 +102,6 @@ def guard_compiled(declared: Operator, entry: int) -> tuple[Any, int]:
     def guarded_with_memory(island: Island, knobs: int, memory: int) -> Any:
         return call(guard, (entry, starts, large_fields, island, knobs, memory))
 
-    dispatcher = numba.njit(guarded_with_memory if declared.memory else guarded)
-    return dispatcher, entry_address(dispatcher, (Island.layout, COUNT, COUNT)[: 3 if declared.memory else 2])
+    if declared.memory:
+        return uncached_entry(guarded_with_memory, (Island.layout, COUNT, COUNT))
+    return uncached_entry(guarded, (Island.layout, COUNT))

@@ -1,42 +1,16 @@
 """Sine, exponential and logarithm as polynomials. Loops over these vectorise; loops that call libm do not."""
 
 import math
-from typing import Any, cast
 
 import numpy as np
-from numba import int64
-from numba.extending import intrinsic, register_jitable
 
-from ...jit.kernels import FAST_MATH, Function
+from ...jit.kernels import inlined
 
 _SINE = np.array([(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(9, -1, -1)])
 _EXPONENTIAL = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
 _LOGARITHM = np.array([2 / (2 * k + 1) for k in range(9, -1, -1)])
 _LN_2 = math.log(2)
 _BITS_OF_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
-
-
-def inlined(function: Function) -> Function:
-    """Pasted into each caller, so that a loop around it can vectorise."""
-    return cast(Function, register_jitable(fastmath=FAST_MATH, error_model="numpy", forceinline=True)(function))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def span(_: Any, array: Any, start: Any, size: Any) -> Any:
-    """`array[start : start + size]`, without the clipping and counting that cost more than a small function does.
-
-    Nothing is checked, and the view does not keep the array alive.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.data = builder.gep(view.data, [arguments[1]])
-        view.nitems = arguments[2]
-        view.shape = builder.insert_value(view.shape, arguments[2], 0)
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
-
-    return array(array, int64, int64), generate
 
 
 @inlined

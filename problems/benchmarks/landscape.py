@@ -12,8 +12,9 @@ from enum import IntEnum
 import numpy as np
 
 from ...jit.kernels import bare_kernel, fast_kernel
+from ...jit.views import span
 from ..arrays import Floats, Ints
-from .elementary import exp, log, span
+from .elementary import exp, log
 from .planted import fit_error, pairs_error
 from .shapes import Shape, chained_error, kinked_error, oscillate, rippled_error, scattered_error, smooth_error
 

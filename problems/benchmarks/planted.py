@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from ...jit.kernels import bare_kernel
+from ...jit.kernels import bare_kernel, inlined
+from ...jit.views import span
 from ..arrays import Floats
-from .elementary import exp, inlined, sin_turns, span
+from .elementary import exp, sin_turns
 
 SPRING, MORSE, SOFT_CORE = range(3)
 SIGMOID, BUMP, WAVE, DECAY = range(4)

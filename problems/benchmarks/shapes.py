@@ -9,9 +9,10 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from ...jit.kernels import bare_kernel
+from ...jit.kernels import bare_kernel, inlined
+from ...jit.views import span
 from ..arrays import Floats
-from .elementary import exp, inlined, log, positive_part, ripple, sin_turns, span
+from .elementary import exp, log, positive_part, ripple, sin_turns
 
 TURN = 1 / math.tau
 SCHWEFEL_OPTIMUM = 420.968746359982
@@ -21,7 +22,7 @@ _HALVINGS = 1 / _DOUBLINGS
 
 
 class Shape(IntEnum):
-    """In runs, one for each function that evaluates them."""
+    """In groups, one for each function that evaluates them."""
 
     # smooth_error
     SQUARES = auto()

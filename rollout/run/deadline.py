@@ -7,9 +7,8 @@ import time
 from types import FrameType
 from typing import Any, Self
 
-from numba.core import event
+from ...jit.events import CompilerListener
 
-_COMPILING = "numba:compiler_lock"
 _REPEAT_SECONDS = 0.5
 _GRACE_SECONDS = 3.0
 
@@ -18,7 +17,7 @@ class TimedOut(BaseException):
     """Not an `Exception`, so that an objective's own `except Exception` lets it pass."""
 
 
-class Deadline(event.Listener):  # type: ignore[misc]
+class Deadline(CompilerListener):
     """Measures the `with` block, and raises `TimedOut` in it after `limit` seconds. A limit needs the main thread.
 
     Native code cannot be interrupted that way. With `lethal`, a watchdog ends the process a little later.
@@ -37,13 +36,13 @@ class Deadline(event.Listener):  # type: ignore[misc]
     def __enter__(self) -> Self:
         if self._limit is not None:
             self._previous_handler = signal.signal(signal.SIGALRM, self._ring)
-        event.register(_COMPILING, self)
+        self.listen()
         self._go()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._halt()
-        event.unregister(_COMPILING, self)
+        self.stop_listening()
         if self._limit is not None:
             signal.signal(signal.SIGALRM, self._previous_handler or signal.SIG_DFL)
         if self.expired and kind is None:

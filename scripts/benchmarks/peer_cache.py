@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import numpy as np
 from optloom import Problem
-from optloom.jit.kernels import cache_root
+from optloom.jit.cache import cache_root
 from optloom.problems.measures import Trace
 from optloom.problems.suites import resolve_budget
 from optloom.rollout.cluster import workers_pool
