@@ -1,29 +1,28 @@
-"""Problems from data files, each known by its content: routing instances and rule sets."""
+"""Problems from data files, whose content tells their kind."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import InputError
-from .kinds import Construction
-from .packets import is_rule_file, read_rules
-from .routing.files import is_companion, is_routing, read_routing
-from .routing.lines import first_lines
+from .kinds import KINDS, AnyProblem
+from .lines import first_lines
 
 
-def read_data_files(names: Sequence[str], rounding: str | None) -> list[Construction]:
+def read_data_files(names: Sequence[str], rounding: str | None) -> list[AnyProblem]:
     """Files of best known costs are passed over, since a shell's `*` catches them too."""
-    paths = [path for name in names if not is_companion(path := Path(name).expanduser())]
+    given = (Path(name).expanduser() for name in names)
+    paths = [path for path in given if not any(kind.is_companion(path) for kind in KINDS.values())]
     if not paths:
         raise InputError(f"{names[0]} holds solutions and no problem; give the instance file, which finds it")
     return [_read(path, rounding) for path in paths]
 
 
-def _read(path: Path, rounding: str | None) -> Construction:
+def _read(path: Path, rounding: str | None) -> AnyProblem:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give its files, as {path / '*'}")
     head = first_lines(path)
-    if is_routing(head):
-        return read_routing(path, rounding=rounding)
-    if any(is_rule_file(line.text) for line in head):
-        return read_rules(path)
-    raise head[0].error(f"a TSPLIB, CVRPLIB, Solomon or ClassBench file does not begin with {head[0].text[:40]!r}")
+    for kind in KINDS.values():
+        if (problem := kind.read(path, head, rounding)) is not None:
+            return problem
+    *formats, last = (name for kind in KINDS.values() for name in kind.file_formats)
+    raise head[0].error(f"a {', '.join(formats)} or {last} file does not begin with {head[0].text[:40]!r}")

@@ -4,15 +4,15 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .errors import InputError
 from .files import with_unique_names
-from .kinds import ROUTES, AnyProblem, Kind, kind_of
+from .kinds import AnyProblem, Kind, kind_of
 from .suites import data_suite, is_data_file, suite
 
 Name = str | os.PathLike[str]
-Problems: TypeAlias = "Name | AnyProblem | Iterable[Name | AnyProblem]"
+Problems = Name | AnyProblem | Iterable[Name | AnyProblem]
 
 
 class Chosen(NamedTuple):
@@ -43,7 +43,7 @@ def choose_problems(
     """`rounding` is `read_routing`'s, and is refused unless every problem comes from a routing file."""
     chosen = _choose(given, count, dims, seed, rounding)
     from_files = chosen.sources and all(map(is_data_file, chosen.sources))
-    if rounding is not None and not (from_files and chosen.kind == ROUTES):
+    if rounding is not None and not (from_files and "rounding" in chosen.kind.options):
         raise InputError("rounding is for routing files; other problems already have their costs")
     return chosen
 

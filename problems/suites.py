@@ -13,6 +13,7 @@ from .benchmarks.ioh_suites import ioh_problem
 from .benchmarks.wide import WIDE_DIMS, wide_problem
 from .budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from .budgets import MAX_BUDGET as MAX_BUDGET
+from .data_files import read_data_files
 from .errors import InputError
 from .files import read_problems
 from .kinds import FUNCTIONS, AnyProblem, kind_of
@@ -158,8 +159,6 @@ def is_data_file(name: str) -> bool:
 def data_suite(
     names: Sequence[str], count: int | None, dims: int | Iterable[int] | None, rounding: str | None = None
 ) -> list[Any]:
-    from .data_files import read_data_files
-
     count, chosen = _read_choice(count, dims)
     problems = read_data_files(names, rounding)
     return _select(names[0] if len(names) == 1 else "the set of files", problems, chosen)[:count]

@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -49,6 +50,35 @@ def test_imports_follow_the_arrows(folder):
             if not allowed:
                 wrong.append(f"{path.relative_to(ROOT)} imports {name}")
     assert not wrong
+
+
+def test_no_imports_form_a_circle():
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    modules = {".".join(["optloom", *path.relative_to(ROOT).with_suffix("").parts]): path for path in paths}
+    modules = {name.removesuffix(".__init__"): path for name, path in modules.items()}
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name, _ in imports(path)} & modules.keys()
+        for module, path in modules.items()
+    }
+    assert "optloom.rollout.reporting.report" in graph["optloom.rollout.reporting.comparison"]  # a deferred one
+    TopologicalSorter(graph).prepare()  # Its error lists a circle.
+
+
+def test_shared_code_names_no_kind_of_problem():
+    patterns = ["rollout/run/*.py", "rollout/storage/*.py", "rollout/reporting/*.py", "rollout/commands/*.py"]
+    patterns += ["problems/selection.py", "problems/files.py", "problems/data_files.py", "problems/kinds/kind.py"]
+    of_functions = {"function_solvers.py", "baselines.py", "probes.py"}
+    shared = {path for pattern in patterns for path in ROOT.glob(pattern) if path.name not in of_functions}
+    shared -= {ROOT / "rollout/run/solvers.py", ROOT / "rollout/commands/train.py"}  # They list what each kind has.
+    own = {"FUNCTIONS", "ROUTES", "TREES", "Problem", "functions", "routes", "trees", "routing", "packets"}
+    wrong = []
+    for path in shared:
+        wrong += [f"{path.name} imports {name}" for name, _ in imports(path) if own & set(name.split("."))]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            asks = isinstance(node, ast.Compare | ast.Subscript | ast.Dict | ast.Match | ast.Call)
+            if asks and own & {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}:
+                wrong.append(f"{path.name}, line {node.lineno}")
+    assert len(shared) > 30 and not wrong
 
 
 def test_the_package_list_matches_the_folders():

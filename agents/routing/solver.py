@@ -1,22 +1,23 @@
 """One routing episode: rounds of constructions, each finished by local search."""
 
 import math
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...problems.errors import InputError
+from ...problems.kinds import ROUTES
 from ...problems.routing.feasibility import check
 from ...problems.routing.instance_arrays import Terrain, terrain_of
 from ...problems.routing.nearest import PASSING, nearest_routes
 from ...problems.routing.problem import KINDS, MAX_VALUE, Routing
-from ..building import Built, trace_of
 from ..nn.storage import weights_digest
-from .policy import RoutePolicy, load_route_policy, shipped_route_policy
+from ..solver import Solved, Solver, SolverOptions
+from .policy import load_route_policy, shipped_route_policy
 from .solutions import Drafts, polished, with_first_city
 
 LEARNED, INDEPENDENT, RAW, NEAREST = PIPELINES = ("learned", "learned-independent", "learned-raw", "nearest")
@@ -24,78 +25,75 @@ ROUND = 128
 _RAW_SHARPNESS = 2  # Training rewards variety, which pays only if something improves on the samples.
 
 
-@dataclass(frozen=True)
-class Method:
-    name: str
-    settings: dict[str, Any]
-    pipeline: str
-    policy: RoutePolicy | str  # or "default" or "untrained", which depend on the problem
+class RouteBuilder(Solver[Routing]):
+    """The policies "default" and "untrained" depend on the problem, so they are loaded for each."""
 
-
-def read_method(pipeline: str | None, policy: str | os.PathLike[str] = "default") -> Method:
-    chosen = LEARNED if pipeline is None else str(pipeline).strip().lower()
-    if chosen not in PIPELINES:
-        raise InputError(f"routes are built by the pipelines {', '.join(PIPELINES)}, not {pipeline!r:.60}")
-    if chosen == NEAREST:
-        if policy != "default":
+    def __init__(self, options: SolverOptions) -> None:
+        pipeline, policy = options.names(ROUTES.plural)
+        self._pipeline = chosen = LEARNED if pipeline is None else pipeline.strip().lower()
+        if chosen not in PIPELINES:
+            raise InputError(f"routes are built by the pipelines {', '.join(PIPELINES)}, not {pipeline!r:.60}")
+        if chosen == NEAREST and policy != "default":
             raise InputError("the pipeline nearest uses no policy")
-        return Method(chosen, {"pipeline": chosen, "policy": None}, chosen, "default")
-    if policy in ("default", "untrained"):
-        loaded: RoutePolicy | str = str(policy)
-        weights = [shipped_route_policy(kind).weights for kind in KINDS if policy == "default"]
-    else:
-        loaded = load_route_policy(policy)
-        weights = [loaded.weights]
-    name = chosen if policy == "default" else f"{chosen}, {Path(policy).stem}"
-    return Method(name, {"pipeline": chosen, "policy": weights_digest(*weights)}, chosen, loaded)
+        self._policy = str(policy) if policy in ("default", "untrained") else load_route_policy(policy)
+        self._device, self.needs_driver = options.device, options.device != "cpu"
+        self.name = chosen if policy == "default" else f"{chosen}, {Path(policy).stem}"
+        self.settings = {"pipeline": chosen, "policy": None if chosen == NEAREST else self._policy_digest()}
 
+    def _policy_digest(self) -> str:
+        if not isinstance(self._policy, str):
+            return weights_digest(self._policy.weights)
+        return weights_digest(*(shipped_route_policy(family).weights for family in KINDS if self._policy == "default"))
 
-def solve(problem: Routing, method: Method, budget: int, seed: int, device: str = "cpu") -> Built:
-    best, start_cost = np.inf, np.inf
-    solution: dict[str, Any] | None = None
-    improvements: list[tuple[int, float]] = []
-    for done, starts, drafts in _rounds(problem, method, budget, np.random.default_rng(seed), device):
-        if start_cost == np.inf:
-            start_cost = float(starts.costs[np.isfinite(starts.costs).argmax()])
-        for row, cost in enumerate(drafts.costs.tolist()):
-            if cost < best and not math.isclose(cost, best, rel_tol=1e-12):
-                best, solution = cost, drafts.solution(row, problem)
-                improvements.append((done + row + 1, cost))
-    if solution:
-        solution["cost"] = check(problem, solution)
-        if not math.isclose(solution["cost"], best, rel_tol=1e-9):
-            raise RuntimeError(f"routes that were built at a cost of {best} are checked to cost {solution['cost']}")
-        improvements[-1] = improvements[-1][0], solution["cost"]
-    return Built(method.pipeline, trace_of(improvements), budget, math.ceil(budget / ROUND), start_cost, solution)
+    def ready(self) -> AbstractContextManager[None]:
+        if self._pipeline == NEAREST:
+            return nullcontext()
+        from ..nn.optimizer import one_torch_thread
 
+        return one_torch_thread()
 
-def _rounds(
-    problem: Routing, method: Method, budget: int, rng: np.random.Generator, device: str
-) -> Iterator[tuple[int, Drafts, Drafts]]:
-    """For each round, the constructions before it, and its own as they were built and as they were finished."""
-    terrain = terrain_of(problem) if problem.rules in KINDS and method.pipeline != RAW else None
-    # Local search often saves a route, so the fleet's size is held against its results and not against its starts.
-    fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
-    if fleet < MAX_VALUE:
-        problem = replace(problem, data={**problem.data, "vehicles": MAX_VALUE})
-    source: Any = _Nearest(terrain, rng) if method.pipeline == NEAREST else _sampler(problem, method, rng, device)
-    for done in range(0, budget, ROUND):
-        starts = source.draw(min(ROUND, budget - done))
-        drafts = polished(starts, terrain, rng) if terrain else starts
-        excess = np.maximum(drafts.route_counts() - fleet, 0)
-        yield done, starts, replace(drafts, costs=np.where(excess, np.inf, drafts.costs))
-        if method.pipeline == LEARNED:
-            source.elite.add(drafts.places, drafts.costs * (1 + excess), done / budget)
+    def solve(self, problem: Routing, budget: int, seed: int) -> Solved:
+        best, start_cost = np.inf, np.inf
+        solution: dict[str, Any] | None = None
+        improvements: list[tuple[int, float]] = []
+        for done, starts, drafts in self._rounds(problem, budget, np.random.default_rng(seed)):
+            if start_cost == np.inf:
+                start_cost = float(starts.costs[np.isfinite(starts.costs).argmax()])
+            for row, cost in enumerate(drafts.costs.tolist()):
+                if cost < best and not math.isclose(cost, best, rel_tol=1e-12):
+                    best, solution = cost, drafts.solution(row, problem)
+                    improvements.append((done + row + 1, cost))
+        if solution:
+            solution["cost"] = check(problem, solution)
+            if not math.isclose(solution["cost"], best, rel_tol=1e-9):
+                raise RuntimeError(f"routes that were built at a cost of {best} are checked to cost {solution['cost']}")
+            improvements[-1] = improvements[-1][0], solution["cost"]
+        return Solved.built(self._pipeline, improvements, budget, math.ceil(budget / ROUND), solution, start_cost)
 
+    def _rounds(self, problem: Routing, budget: int, rng: np.random.Generator) -> Iterator[tuple[int, Drafts, Drafts]]:
+        """For each round, the constructions before it, and its own as they were built and as they were finished."""
+        terrain = terrain_of(problem) if problem.rules in KINDS and self._pipeline != RAW else None
+        # Local search often saves a route, so the fleet's size is held against its results, not its starts.
+        fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
+        if fleet < MAX_VALUE:
+            problem = replace(problem, data={**problem.data, "vehicles": MAX_VALUE})
+        source: Any = _Nearest(terrain, rng) if self._pipeline == NEAREST else self._sampler(problem, rng)
+        for done in range(0, budget, ROUND):
+            starts = source.draw(min(ROUND, budget - done))
+            drafts = polished(starts, terrain, rng) if terrain else starts
+            excess = np.maximum(drafts.route_counts() - fleet, 0)
+            yield done, starts, replace(drafts, costs=np.where(excess, np.inf, drafts.costs))
+            if self._pipeline == LEARNED:
+                source.elite.add(drafts.places, drafts.costs * (1 + excess), done / budget)
 
-def _sampler(problem: Routing, method: Method, rng: np.random.Generator, device: str) -> Any:
-    from .decoder import untrained_policy
-    from .sampler import Sampler
+    def _sampler(self, problem: Routing, rng: np.random.Generator) -> Any:
+        from .decoder import untrained_policy
+        from .sampler import Sampler
 
-    if isinstance(policy := method.policy, str):
-        shipped = policy == "default" and problem.rules in KINDS
-        policy = shipped_route_policy(problem.rules) if shipped else untrained_policy(problem)
-    return Sampler(problem, policy, rng, device, _RAW_SHARPNESS if method.pipeline == RAW else 1)
+        if isinstance(policy := self._policy, str):
+            shipped = policy == "default" and problem.rules in KINDS
+            policy = shipped_route_policy(problem.rules) if shipped else untrained_policy(problem)
+        return Sampler(problem, policy, rng, self._device, _RAW_SHARPNESS if self._pipeline == RAW else 1)
 
 
 class _Nearest:

@@ -15,7 +15,6 @@ from ...problems.packets.growth import Ground, Unfinished
 from ...problems.packets.nodes import Nodes
 from ...problems.packets.rules import RuleSet
 from ...problems.packets.tree import Tree
-from ..building import Built, trace_of
 from ..nn.storage import Arrays, under_prefix, with_prefix
 from .choices import NODE, Best, Choices, Picked
 from .forests import ACTION, BYTES, INNER, UNBUILT, levels_of, measures_of, tree_of
@@ -141,12 +140,6 @@ class TreeSearch:
     def trees(self) -> list[Tree]:
         held = (self.front.held[measures] for measures in self.front.ranked())
         return [tree if isinstance(tree, Tree) else tree_of(self.ground, tree) for tree in held]
-
-    def built(self) -> Built:
-        trace = trace_of(self.improvements)
-        solution = {"trees": [tree.to_data() for tree in self.trees()]} if self.improvements else None
-        start_cost = float(trace.costs[0]) if self.improvements else math.inf
-        return Built(self.method.name, trace, self.constructions, self.rounds, start_cost, solution)
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         plans = [plan for plan in self.front.held.values() if not isinstance(plan, Tree)]

@@ -1,12 +1,16 @@
 """How instance files turn coordinates into distances. Formulas: Reinelt, "TSPLIB 95", section 2."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from ..errors import InputError
+from ..lines import Line
 from .problem import Routing
 
 NEAREST, TENTHS, UNROUNDED = "nearest", "tenths", "none"
@@ -73,3 +77,13 @@ OTHER_WEIGHTS: dict[str, Callable[[Floats], Floats]] = {
     "ATT": lambda points: np.ceil(np.sqrt(_apart(points, "sqeuclidean") / 10)),
     "GEO": _geographical,
 }
+
+
+@contextmanager
+def blaming(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None]:
+    """Gives a line to what `Routing` refuses: that of the task, place or depot which it names, else the fleet's."""
+    try:
+        yield
+    except InputError as error:
+        named = re.search(r"(task|place) (\d+)|depot", str(error))
+        raise (sources[named[1] or "task"][int(named[2] or 0)] if named else fleet).error(str(error)) from None

@@ -8,9 +8,9 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
+from ..lines import Line, first_lines, read_lines
 from .best_known import OPTIMA, best_known_costs
 from .conventions import ROUNDINGS
-from .lines import Line, first_lines, read_lines
 from .problem import Routing
 from .solomon import is_solomon, read_solomon
 from .solution_files import read_solution as read_solution

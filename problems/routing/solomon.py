@@ -5,8 +5,8 @@ from itertools import dropwhile, islice
 
 import numpy as np
 
-from .conventions import ROUNDINGS, TENTHS, Instance
-from .lines import MAX_NUMBER, NUMBER, Line, blaming
+from ..lines import MAX_NUMBER, NUMBER, Line
+from .conventions import ROUNDINGS, TENTHS, Instance, blaming
 from .problem import MAX_TASKS, Routing, time_windows
 
 _COLUMNS = ("x", "y", "the demand", "the ready time", "the due date", "the service time")

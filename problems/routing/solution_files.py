@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .lines import MAX_NUMBER, read_lines
+from ..lines import MAX_NUMBER, read_lines
 from .problem import MAX_TASKS
 
 _LIST = re.compile(r"(route|amounts)\s*#?\s*\d+\s*:(.*)", re.IGNORECASE)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, on_a_map
-from .lines import MAX_NUMBER, Line, blaming
+from ..lines import MAX_NUMBER, Line
+from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, blaming, on_a_map
 from .problem import MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 
 KEYWORD = re.compile(r"([a-z][a-z_]*)\s*:?\s*(.*)", re.IGNORECASE | re.ASCII)

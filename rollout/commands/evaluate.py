@@ -10,8 +10,6 @@ from typing import Any
 from ...problems.errors import InputError
 
 MAX_LANES = 10_000
-# For each kind of problem, the pipeline that is the policy alone, and a budget for a quick look.
-_ALONE = {"routes": ("learned-raw", 128), "trees": ("learned(rate=0)", 20)}
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,9 @@ def _build(options: Options) -> str:
         if getattr(options, name) != getattr(Options, name):
             raise InputError(f"--{name.replace('_', '-')} is for environments, and does not go with --problems")
     problems, kind, _ = choose_problems(options.problems, None, None, 0)
-    if not kind.built:
-        raise InputError("--problems takes routing problems or rule sets here; for functions use `optloom rollout`")
-    pipeline, usual = _ALONE[kind.name]
+    if not kind.policy_alone:
+        raise InputError(f"--problems takes what a policy solves unaided; for {kind.plural} use `optloom rollout`")
+    pipeline, usual = kind.policy_alone
     budget = usual if options.budget is None else options.budget
     results = run(problems, pipeline=pipeline, policy=options.policy, budget=budget, seed=options.seed, workers=0)
     if not results.finished.all():
@@ -77,6 +75,7 @@ def _play(options: Options) -> str:
     from ...agents.agent import is_agent, load_agent
     from ...agents.evaluation import check_extent, evaluate
     from ...agents.gym.games import Game, find_environment
+    from ...agents.policy import load_policy
 
     if options.budget is not None:
         raise InputError("--budget goes with --problems; an environment takes --horizon")
@@ -96,7 +95,7 @@ def _play(options: Options) -> str:
     arguments = options.env_arguments or "{}"
     if options.env_arguments is None and name == own.get("env") and own.get("env_arguments", "{}") != "{}":
         raise InputError(f"give --env-arguments; {options.policy} was trained with {own['env_arguments']!r}")
-    weights = None if agent else _controller_weights(options.policy)
+    weights = None if agent else load_policy(options.policy).controller
     if agent is None and name != CONTROL_ENVIRONMENT:
         raise InputError(f"the policy {options.policy} steers {CONTROL_ENVIRONMENT}, so it cannot play {name}")
 
@@ -106,12 +105,6 @@ def _play(options: Options) -> str:
         policy = agent or (lambda _: envs.call("suggest", weights))
         report = asdict(evaluate(policy, envs, horizon=options.horizon, seed=options.seed, episodes=options.episodes))
     return json.dumps(_finite(report)) if options.json else _as_table(report)
-
-
-def _controller_weights(source: str) -> Any:
-    from ...agents.policy import load_policy
-
-    return load_policy(source).controller
 
 
 def _finite(report: dict[str, Any]) -> dict[str, Any]:

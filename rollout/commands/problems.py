@@ -40,7 +40,7 @@ def main(options: Options) -> int:
 
     problems, kind, _ = choose_problems(options.suite, options.count, options.dims or None, options.seed)
     _print_table(
-        (kind.size, "budget", "best known" if kind.built else "optimum", "problem"),
+        (kind.size, "budget", kind.optimum, "problem"),
         (
             (
                 str(problem.dim),

@@ -4,7 +4,7 @@ import secrets
 import shlex
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -71,37 +71,19 @@ def main(options: Options) -> int:
     from ..storage.store import BOARD_FOLDER
 
     out = Path(options.out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    arguments = asdict(options)
+    arguments.update(out=out, plugins=arguments.pop("plugin"))
+    arguments["controller"] = _SWITCH.get(options.controller or "", options.controller)
     start = time.perf_counter()
     try:
-        results = run(
-            options.problems,
-            count=options.count,
-            dims=options.dims,
-            suite_seed=options.suite_seed,
-            rounding=options.rounding,
-            budget=options.budget,
-            repeats=options.repeats,
-            seed=options.seed,
-            pipeline=options.pipeline,
-            policy=options.policy,
-            controller=_SWITCH.get(options.controller or "", options.controller),
-            baseline=options.baseline,
-            plugins=options.plugin,
-            workers=options.workers,
-            address=options.address,
-            device=options.device,
-            timeout=options.timeout,
-            out=out,
-            label=options.label,
-            progress=True,
-        )
+        results = run(**arguments, progress=True)
     except KeyboardInterrupt as interrupt:
         if out.exists():
             interrupt.add_note(f"the same command with --out {shlex.quote(str(out))} resumes")
         raise
     print(f"\n{results.summary()}\n")
     print(f"Results: {out / 'results.csv'}, after {time.perf_counter() - start:.1f} s")
-    if results.kind.built:
+    if SOLUTIONS_FOLDER in results.kind.outputs:
         print(f"{results.kind.name.capitalize() + ':':<9}{out / SOLUTIONS_FOLDER}")
     print(f"Charts:  tensorboard --logdir {shlex.quote(str(out / BOARD_FOLDER))}")
     if failed := results.one(f"SELECT count(*) FROM episodes WHERE NOT {FINISHED}"):

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...agents.policy import Policy
+from ...agents.solver import SolverOptions
 from ...operators.engine.episode import compiled_objective
 from ...operators.pipeline.text import Pipeline
 from ...problems.errors import InputError
 from ...problems.problem import Problem
-from ..run.config import read_method
+from ..run.function_solvers import PipelineSolver
 from .arguments import read_real
 from .driver import Driver, OtherObjective
 from .remote import read_workers
@@ -98,7 +99,7 @@ def minimize(
     remote, watcher = read_workers(workers, address, cpus_per_call, gpus_per_call, batch), read_callback(callback)
     search = Search(
         problem.space,
-        read_method(pipeline, policy, controller, None),
+        PipelineSolver(SolverOptions(pipeline, policy, controller)),
         budget=budget,
         seed=seed,
         x0=x0,

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...agents.policy import Policy
+from ...agents.solver import SolverOptions
 from ...operators.engine.memo import point_keys
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
 from ...problems.space import Space
-from ..run.config import read_method
+from ..run.function_solvers import PipelineSolver
 from .arguments import read_rows, read_values
 from .result import Status
 from .search import Search
@@ -57,7 +58,7 @@ class Optimizer:
     ) -> None:
         self._search = Search(
             Space(bounds, integrality, log_scale),
-            read_method(pipeline, policy, controller, None),
+            PipelineSolver(SolverOptions(pipeline, policy, controller)),
             budget=budget,
             seed=seed,
             x0=x0,

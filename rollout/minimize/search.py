@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...agents.designing import design, sample_features
+from ...agents.policy import Policy
 from ...operators.engine.episode import Episode
 from ...operators.engine.sample import Sample
 from ...operators.pipeline.text import Pipeline
@@ -18,7 +19,7 @@ from ...problems.constraints import align
 from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ...problems.space import Space
-from ..run.config import Method
+from ..run.function_solvers import PipelineSolver
 from .arguments import MAX_BATCH, read_count, read_evaluated, read_points, read_real, read_seed
 from .journal import Entry, Journal
 from .result import Status, as_result
@@ -33,7 +34,7 @@ class Search:
     def __init__(
         self,
         space: Space,
-        method: Method,
+        method: PipelineSolver,
         *,
         budget: int | str | None,
         seed: Any,
@@ -56,7 +57,7 @@ class Search:
             Episode,
             space,
             self.budget,
-            pipeline=method.pipeline or self._design,
+            pipeline=method.source if isinstance(method.source, Pipeline) else partial(self._design, method.source),
             x0=None if x0 is None else read_points("x0", x0, space),
             known=known,
             controller=method.controller,
@@ -145,9 +146,8 @@ class Search:
         if len(finished):
             self.keep(rows[: len(finished)], finished)
 
-    def _design(self, sample: Sample) -> Pipeline:
-        assert self._method.designer
-        return design(self._method.designer, sample_features(sample, self.budget)[None])[0]
+    def _design(self, policy: Policy, sample: Sample) -> Pipeline:
+        return design(policy, sample_features(sample, self.budget)[None])[0]
 
     def _fill(self, rows: Any, values: Floats) -> None:
         values, self.columns = align(values, self.columns)

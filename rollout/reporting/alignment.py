@@ -9,9 +9,10 @@ import numpy as np
 from ...problems.arrays import Floats, Ints
 from ...problems.digests import digests_differ
 from ...problems.errors import InputError
+from ...problems.probes import read_probes
 from ...problems.recheck import differ, is_round
 from ..storage.results import Results
-from ..storage.schema import MISSING, ProblemRecord, read_probes
+from ..storage.schema import MISSING, ProblemRecord
 from ..storage.summary import printable
 
 MAX_RUNS = 30
@@ -39,7 +40,7 @@ def problem_rows(runs: Sequence[Results], labels: Sequence[str]) -> list[Ints]:
     places = {problem.identity: place for place, problem in enumerate(runs[0].problems)}
     digests = _digests(runs[0])
     for run, label in zip(runs, labels, strict=True):
-        if run.kind != runs[0].kind:
+        if run.kind.name != runs[0].kind.name:
             raise InputError(
                 f"cannot compare {labels[0]}, a run of {runs[0].kind.plural}, with one of {run.kind.plural}"
             )
@@ -78,7 +79,7 @@ def check_objectives(runs: Sequence[Results], labels: Sequence[str], rows: Seque
     Returns the number of problems on which too few values were stored to tell.
     """
     doubtful = 0
-    if runs[0].kind.built or len(runs) == 1:
+    if not runs[0].kind.rechecks or len(runs) == 1:
         return doubtful
     own_places = [places.argsort() for places in rows]
     for place, problem in enumerate(runs[0].problems):

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.kinds import Kind
-from ...problems.measures import SOLVED_ERROR
 from ..storage.results import Results
-from ..storage.schema import ERROR, FINISHED, GAP, episode_tables, read_trace
+from ..storage.schema import FINISHED, episode_tables, read_trace, sql
 from ..storage.summary import pipelines_text, printable, table
 
 if TYPE_CHECKING:
@@ -60,11 +58,6 @@ def _marks(budget: int) -> Ints:
     return np.unique(np.linspace(1, budget, _MARKS).round().astype(np.int64))
 
 
-def _shown(kind: Kind, errors: Floats) -> tuple[str, Floats]:
-    """Errors as a chart names and shows them."""
-    return ("gap_percent", errors) if kind.built else ("log10_error", np.log10(np.maximum(errors, SOLVED_ERROR)))
-
-
 def _curve(board: "Board", tag: str, marks: Iterable[int], values: Floats) -> None:
     for mark, value in zip(marks, values, strict=True):
         board.scalar(tag, value, mark)
@@ -79,12 +72,9 @@ def _spread_out(results: Results, columns: str) -> list[Any]:
 
 
 def _convergence(board: "Board", results: Results) -> None:
-    """The share of targets reached and the median error, by dimension. An episode keeps its last value.
-
-    Instances of routes and trees seldom share a size, so they all make one group.
-    """
+    """The share of targets reached and the median error, by size or in all. An episode keeps its last value."""
     kind = results.kind
-    group = "'all'" if kind.built else "'D' || dim"
+    group = "'D' || dim" if kind.charted_by_size else "'all'"
     query = (
         f"SELECT {group}, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, dim"
     )
@@ -98,15 +88,15 @@ def _convergence(board: "Board", results: Results) -> None:
     for name, curves in errors.items():
         reached = np.searchsorted(-kind.targets, -np.array(curves), side="right").mean(axis=0) / len(kind.targets)
         _curve(board, f"2_convergence/{name}_reached", marks[name], reached)
-        measure, shown = _shown(kind, np.array(curves))
+        measure, shown = kind.charted(np.array(curves))
         _curve(board, f"2_convergence/{name}_{measure}", marks[name], np.median(shown, axis=0))
 
 
 def _problems(board: "Board", results: Results) -> None:
     kind, stride = results.kind, math.ceil(results.shape[0] / (2 * _POINTS))
-    measures = {"reward": "reward", "score": "score", "best_cost": "best_cost"}
-    measures |= {"gap_percent": GAP, **{name: name for name in kind.facts}} if kind.built else {}
-    averages = ", ".join(f"avg({value})" for value in measures.values())
+    columns = ("reward", "score", "best_cost", *kind.measures, *kind.facts)
+    measures = [{"gap": "gap_percent"}.get(column, column) for column in columns]
+    averages = ", ".join(f"avg({sql(column)})" for column in columns)
     query = f"SELECT problem, {averages} FROM {episode_tables(kind)} WHERE problem % ? = 0 GROUP BY 1"
     for problem, *means in results.rows(query, stride):
         for name, mean in zip(measures, means, strict=True):
@@ -120,15 +110,15 @@ def _problems(board: "Board", results: Results) -> None:
         if curves := [read_trace(*trace).best_at(marks) for _, *trace in episodes]:
             measure, values = "cost", np.median(curves, axis=0)
             if optimum is not None and not any(noisy for noisy, *_ in episodes):
-                measure, values = _shown(kind, (values - optimum) / kind.error_unit(optimum))
+                measure, values = kind.charted((values - optimum) / kind.error_unit(optimum))
             _curve(board, f"4_median_{measure}/{printable(name, 60)} (number {problem})", marks, values)
 
 
 def _distributions(board: "Board", results: Results) -> None:
     kind = results.kind
-    rows = _spread_out(results, f"reward, score, {GAP if kind.built else ERROR}, evaluations, seconds")
+    rows = _spread_out(results, f"reward, score, {sql(kind.error)}, evaluations, seconds")
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
-    measures = [("reward", reward), ("score", score), _shown(kind, error), (kind.steps, evaluations)]
+    measures = [("reward", reward), ("score", score), kind.charted(error), (kind.steps, evaluations)]
     for name, values in (*measures, ("seconds", seconds)):
         board.histogram(f"5_episodes/{name}", values)
 

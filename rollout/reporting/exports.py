@@ -1,4 +1,4 @@
-"""`export`: a run as CSV tables, a NumPy archive, IOHanalyzer's files, and its routes or trees."""
+"""`export`: a run as CSV tables, a NumPy archive, IOHanalyzer's files, and its solutions."""
 
 import os
 import tempfile
@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...problems.errors import InputError
-from ..storage.results import Results
+from ..storage.results import Results, RunLike, as_results
 from ..storage.schema import reading
 from ..storage.solutions import SOLUTIONS_FOLDER, SolutionFiles
 from ..storage.store import writing
-from ..storage.tables import episode_columns, episode_query, write_table
-from .comparison import RunLike, as_results
+from ..storage.tables import IN_ORDER, episode_columns, episode_query, write_table
 from .iohanalyzer import write_iohanalyzer
 
 FORMAT_VERSION = 1
 _KEYS = ("problem", "dim", "repeat")
-_IN_ORDER = "ORDER BY episodes.problem, episodes.repeat"
 _ARRAYS = (
     *("reward", "score", "best_cost", "start_cost", "violation", "seconds", "evaluations", "generations"),
     *("status", "noisy", "marks", "curves", "hits"),
@@ -28,7 +26,7 @@ _ARRAYS = (
 
 def _vectors(run: Results, column: str) -> Iterator[tuple[list[Any], list[float]]]:
     for *key, packed in run.rows(
-        f"SELECT name, dim, repeat, {column} FROM episodes JOIN problems USING (problem) {_IN_ORDER}"
+        f"SELECT name, dim, repeat, {column} FROM episodes JOIN problems USING (problem) {IN_ORDER}"
     ):
         if packed:
             yield key, np.frombuffer(packed, "<f8").tolist()
@@ -41,14 +39,14 @@ def _improvements(run: Results) -> Iterator[tuple[Any, ...]]:
 
 
 def _write_csv(run: Results, folder: Path) -> None:
-    write_table(folder / "episodes.csv", episode_columns(run.kind), run.rows(f"{episode_query(run.kind)} {_IN_ORDER}"))
+    write_table(folder / "episodes.csv", episode_columns(run.kind), run.rows(f"{episode_query(run.kind)} {IN_ORDER}"))
     write_table(folder / "traces.csv", (*_KEYS, "evaluation", "best_cost"), _improvements(run))
-    if run.kind.built:
-        return
-    features = (key + values for key, values in _vectors(run, "features"))
-    write_table(folder / "features.csv", (*_KEYS, *run.feature_names), features)
-    points = ([*key, *entry] for key, values in _vectors(run, "best_x") for entry in enumerate(values))
-    write_table(folder / "best_points.csv", (*_KEYS, "variable", "value"), points)
+    if "features" in run.kind.vectors:
+        features = (key + values for key, values in _vectors(run, "features"))
+        write_table(folder / "features.csv", (*_KEYS, *run.feature_names), features)
+    if "best_x" in run.kind.vectors:
+        points = ([*key, *entry] for key, values in _vectors(run, "best_x") for entry in enumerate(values))
+        write_table(folder / "best_points.csv", (*_KEYS, "variable", "value"), points)
 
 
 def _write_numpy(run: Results, folder: Path) -> None:
@@ -67,14 +65,14 @@ def _write_numpy(run: Results, folder: Path) -> None:
         "feature_names": np.array(run.feature_names, dtype=str),
         "pipelines": texts.astype(str),
         "pipeline_index": pipeline_index.reshape(run.shape),
-        **{name: getattr(run, name) for name in _ARRAYS + (("gap",) if run.kind.built else ("best_x", "features"))},
+        **{name: getattr(run, name) for name in _ARRAYS + run.kind.measures + run.kind.vectors},
     }
     np.savez_compressed(folder / "results.npz", **arrays)
 
 
 def _write_solutions(run: Results, folder: Path) -> None:
-    if run.kind.built:
-        files = SolutionFiles(folder / SOLUTIONS_FOLDER, run.kind, [problem.name for problem in run.problems])
+    if SOLUTIONS_FOLDER in run.kind.outputs:
+        files = SolutionFiles(folder, run.kind, [problem.name for problem in run.problems])
         with reading(run.folder):
             for row in run.rows("SELECT problem, repeat, solution FROM solutions"):
                 files.write(*row)

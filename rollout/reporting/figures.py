@@ -13,11 +13,10 @@ from matplotlib.figure import Figure
 
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
-from ...problems.kinds import ROUTES
 from ..storage.store import writing
-from .comparison import Comparison
-from .drawings import routes_figure, trees_figure
+from .drawings import solutions_figure
 from .panels import panels
+from .standings import ComparedRuns
 from .statistics import expected_running_time
 
 FORMATS = ("svg", "png", "pdf")
@@ -39,10 +38,10 @@ STYLE = {
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-Draw = Callable[[Axes, Comparison, Ints], None]
+Draw = Callable[[Axes, ComparedRuns, Ints], None]
 
 
-def _within_budget(comparison: Comparison, places: Ints) -> slice:
+def _within_budget(comparison: ComparedRuns, places: Ints) -> slice:
     longest = (comparison.budgets[places] / comparison.step_units[places]).max()
     return slice(max(int(comparison.marks.searchsorted(longest)) + 1, 2))
 
@@ -57,7 +56,7 @@ def _span_decades(axes: Axes, values: list[Floats]) -> None:
     axes.set(ylim=(10 ** (low - margin), 10 ** (high + margin)), yscale="log")
 
 
-def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
+def _ecdf(axes: Axes, comparison: ComparedRuns, places: Ints) -> None:
     marks = comparison.marks[_within_budget(comparison, places)]
     for method in comparison.methods:
         hits = np.sort(method.hits[places] / comparison.step_units[places, None, None], axis=None)
@@ -65,7 +64,7 @@ def _ecdf(axes: Axes, comparison: Comparison, places: Ints) -> None:
     axes.set(xscale="log", xlim=(marks[0], marks[-1]), ylim=(0, 1.02))
 
 
-def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
+def _convergence(axes: Axes, comparison: ComparedRuns, places: Ints) -> None:
     shown = _within_budget(comparison, places)
     marks, drawn = comparison.marks[shown], []
     for method in comparison.methods:
@@ -82,7 +81,7 @@ def _convergence(axes: Axes, comparison: Comparison, places: Ints) -> None:
     axes.set(xscale="log", xlim=(marks[0], marks[-1]))
 
 
-def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
+def _running_time(axes: Axes, comparison: ComparedRuns, places: Ints) -> None:
     places = places[comparison.scored[places]]
     units, targets, drawn = comparison.step_units[places, None], comparison.kind.targets, []
     for method in comparison.methods:
@@ -92,14 +91,14 @@ def _running_time(axes: Axes, comparison: Comparison, places: Ints) -> None:
     axes.set(xscale="log", xlim=(targets[0], targets[-1]))
 
 
-def _charts(comparison: Comparison) -> dict[str, tuple[Draw, str, str]]:
+def _charts(comparison: ComparedRuns) -> dict[str, tuple[Draw, str, str]]:
     """How each is drawn, and the labels of its axes."""
-    built = comparison.kind.built
-    steps, error = ("constructions", "gap in %") if built else ("evaluations / D", "error")
+    kind = comparison.kind
+    steps, error = kind.steps + kind.step_scale, kind.error_axis
     return {
         "ecdf": (_ecdf, steps, "share of targets reached"),
         "convergence": (_convergence, steps, error),
-        "ert": (_running_time, f"target {error}", "ERT" if built else "ERT / D"),
+        "ert": (_running_time, f"target {error}", f"ERT{kind.step_scale}"),
     }
 
 
@@ -107,7 +106,7 @@ def _power_of_ten(value: float, _: float) -> str:
     return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
 
 
-def _figure(comparison: Comparison, chart: str, groups: dict[str, Ints]) -> Figure:
+def _figure(comparison: ComparedRuns, chart: str, groups: dict[str, Ints]) -> Figure:
     draw, x_label, y_label = _charts(comparison)[chart]
     figure, grid = panels(list(groups), comparison.labels, x_label, y_label)
     for axes, places in zip(grid, groups.values(), strict=True):
@@ -120,25 +119,23 @@ def _figure(comparison: Comparison, chart: str, groups: dict[str, Ints]) -> Figu
     return figure
 
 
-def _figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
+def _figures(comparison: ComparedRuns) -> Iterator[tuple[str, Figure]]:
     dimensions, families = comparison.by_dimension, comparison.by_family
     if len(dimensions) > 1:
-        dimensions = {
-            "all problems": np.arange(len(comparison.problems)),
-            **({} if comparison.kind.built else dimensions),
-        }
+        everything = {"all problems": np.arange(len(comparison.problems))}
+        dimensions = everything | dimensions if comparison.kind.charted_by_size else everything
     for chart in _charts(comparison):
         yield chart, _figure(comparison, chart, dimensions)
     if len(families) > 1:
         shown = dict(list(families.items())[:MOST_FAMILY_PANELS])
         for chart in ("ecdf", "convergence"):
             yield f"{chart}-by-family", _figure(comparison, chart, shown)
-    if comparison.kind.built and (drawn := (routes_figure if comparison.kind == ROUTES else trees_figure)(comparison)):
+    if drawn := solutions_figure(comparison):
         yield comparison.kind.name, drawn
 
 
-def render_figures(comparison: Comparison, file_format: str) -> dict[str, bytes]:
-    """Files' contents: 'ecdf', 'convergence' and 'ert'; the first two also '-by-family'; and 'routes' or 'trees'."""
+def render_figures(comparison: ComparedRuns, file_format: str) -> dict[str, bytes]:
+    """Files' contents: 'ecdf', 'convergence' and 'ert'; the first two also '-by-family'; and the kind's own."""
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
     files = {}
     with style.context(["default", STYLE]), warnings.catch_warnings():
@@ -150,7 +147,7 @@ def render_figures(comparison: Comparison, file_format: str) -> dict[str, bytes]
     return files
 
 
-def save_figures(comparison: Comparison, folder: Path, file_format: str) -> list[Path]:
+def save_figures(comparison: ComparedRuns, folder: Path, file_format: str) -> list[Path]:
     if file_format not in FORMATS:
         raise InputError(f"unknown figure format {file_format!r}; the formats are {', '.join(FORMATS)}")
     paths = []

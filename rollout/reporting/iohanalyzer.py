@@ -89,6 +89,6 @@ def _write_episode(file: TextIO, run: Results, place: int, repeat: int) -> dict[
     values = np.minimum(trace.best_at(evaluations) - (problem.optimum or 0.0), NO_COST).tolist()
     file.write("evaluations raw_y\n")
     file.writelines(f"{count} {value!r}\n" for count, value in zip(evaluations.tolist(), values, strict=True))
-    point = [] if run.kind.built else np.nan_to_num(run.best_x[place, repeat, : problem.dim]).tolist()
+    point = np.nan_to_num(run.best_x[place, repeat, : problem.dim]).tolist() if "best_x" in run.kind.vectors else []
     found_at = int(trace.evaluations[-1]) if len(trace.costs) else 1
     return {"evals": spent, "best": {"evals": found_at, "y": values[-1], "x": point}}

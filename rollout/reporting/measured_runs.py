@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...problems.arrays import Flags, Floats, Ints
-from ...problems.measures import SOLVED_ERROR, area
+from ...problems.measures import area
 from ..storage.results import Results
 from ..storage.schema import ProblemRecord
 
 
 @dataclass(frozen=True)
-class Method:
+class MeasuredRun:
     """Arrays are (problem, repeat, ...), in the first run's order of problems.
 
     A failed episode counts as one that spent its budget and found nothing. On a problem that is noisy in any
@@ -36,8 +36,7 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
     """Per problem, the cost that counts as error 0, and the cost difference that counts as error 1.
 
     Without a known optimum these are the best cost of all episodes, and 1% of the gap from there to their median first
-    cost. So the targets span the whole gap, whatever the units of the costs. For routes and trees the unit is
-    always 1% of the cost at error 0.
+    cost. So the targets span the whole gap, whatever the units of the costs. A kind may have a unit of its own.
     """
     optima = np.array([problem.optimum for problem in runs[0].problems], dtype=float)
     units = np.ones(len(optima))
@@ -51,8 +50,7 @@ def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats,
         optima[place] = lasts.min()
         gaps = firsts / 100 - lasts.min() / 100
         units[place] = np.median(gaps) or gaps.max() or 1.0
-    kind = runs[0].kind
-    return optima, np.array([kind.error_unit(optimum) for optimum in optima]) if kind.built else units
+    return optima, np.array(list(map(runs[0].kind.error_unit, optima, units)))
 
 
 def measure(
@@ -63,7 +61,7 @@ def measure(
     scales: tuple[Floats, Floats],
     marks: Floats,
     scored: Flags,
-) -> Method:
+) -> MeasuredRun:
     """`marks` are in the kind's unit of steps; the last is no less than any problem's budget."""
     kind = run.kind
     hits = np.full((*run.shape, len(kind.targets)), np.inf)
@@ -81,6 +79,4 @@ def measure(
         scores[place, repeat] = area(hits[place, repeat], per, problem.budget)
         spent[place, repeat] = run.evaluations[own_place, repeat]
     hits[~scored] = scores[~scored] = np.nan
-    # A best known cost can be beaten. Rounding lets equal routes tie, in whatever order their costs were summed.
-    errors = errors.round(9) if kind.built else np.maximum(errors, SOLVED_ERROR)
-    return Method(label, run, rows, hits, errors, scores, spent)
+    return MeasuredRun(label, run, rows, hits, kind.ranked(errors), scores, spent)

@@ -13,17 +13,15 @@ from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
 from ..storage.store import writing
 from ..storage.summary import printable
-from .comparison import Comparison, number_text
 from .drawings import MOST_PROBLEMS, MOST_RUNS
 from .figures import MOST_FAMILY_PANELS, render_figures
-from .measured_runs import Method
+from .measured_runs import MeasuredRun
 from .panels import COLOURS
+from .standings import ComparedRuns, number_text
 from .statistics import expected_running_time
 
 MOST_ROWS = 200
 MOST_PIPELINES = 5
-ERT_ERRORS = (5, 15, 25, 35, 50)  # places among the targets: 1e1, 1e-1, 1e-3, 1e-5 and 1e-8
-ERT_GAPS = (10, 20, 30, 50)  # 10%, 1%, 0.1% and 0.001%
 
 
 class Cell(NamedTuple):
@@ -48,32 +46,35 @@ def _marked(texts: list[str], losses: Floats) -> list[Cell]:
     return [Cell(text, loss == losses.min() < losses.max()) for text, loss in zip(texts, losses, strict=True)]
 
 
-def _size(comparison: Comparison) -> str:
-    return comparison.kind.size if comparison.kind.built else "D"
-
-
 def _first(groups: dict[str, Ints]) -> list[tuple[str, Ints]]:
     return [(printable(name, 60), places) for name, places in list(groups.items())[:MOST_ROWS]]
 
 
-def _group_table(comparison: Comparison, head: str, groups: dict[str, Ints]) -> Table:
-    rows = []
-    for name, places in _first(groups):
-        scores = np.array([comparison.scored_mean(own[places], places) for own in comparison.scores])
-        reached = [comparison.scored_mean(np.isfinite(method.hits[places]), places) for method in comparison.methods]
-        texts = [
-            f"{number_text(score, '.3f')} ({number_text(share, '.0%')})"
-            for score, share in zip(scores, reached, strict=True)
-        ]
-        losses = -scores
-        if comparison.kind.built:
-            losses = np.array([method.final_errors[places].mean() for method in comparison.methods])
-            texts = [f"{gap:z.2f}%" for gap in losses]
-        rows.append([Cell(name), Cell(f"{len(places):,}"), *_marked(texts, losses)])
+def _scores(comparison: ComparedRuns, places: Ints) -> list[Cell]:
+    scores = np.array([comparison.scored_mean(own[places], places) for own in comparison.scores])
+    reached = [comparison.scored_mean(np.isfinite(method.hits[places]), places) for method in comparison.methods]
+    pairs = zip(scores, reached, strict=True)
+    return _marked([f"{number_text(score, '.3f')} ({number_text(share, '.0%')})" for score, share in pairs], -scores)
+
+
+def _gaps(comparison: ComparedRuns, places: Ints) -> list[Cell]:
+    gaps = np.array([method.final_errors[places].mean() for method in comparison.methods])
+    return _marked([f"{gap:z.2f}%" for gap in gaps], gaps)
+
+
+_GROUP_MEASURES = {
+    "score": (_scores, "Mean score, with the share of targets reached in brackets"),
+    "gap": (_gaps, "Mean final gap"),
+}
+
+
+def _group_table(comparison: ComparedRuns, head: str, groups: dict[str, Ints]) -> Table:
+    cells, _ = _GROUP_MEASURES[comparison.kind.ranked_by]
+    rows = [[Cell(name), Cell(f"{len(places):,}"), *cells(comparison, places)] for name, places in _first(groups)]
     return Table([head, "problems", *comparison.labels], rows, len(groups) - len(rows))
 
 
-def _problem_table(comparison: Comparison) -> Table:
+def _problem_table(comparison: ComparedRuns) -> Table:
     costs = np.empty_like(comparison.final_errors)
     for row, method in zip(costs, comparison.methods, strict=True):
         row[method.rows] = np.median(np.where(method.run.ok, method.run.best_cost, np.inf), axis=1)
@@ -86,17 +87,17 @@ def _problem_table(comparison: Comparison) -> Table:
         ]
         for place, problem in enumerate(comparison.problems[:MOST_ROWS])
     ]
-    heads = ["problem", _size(comparison), "budget", "best known" if comparison.kind.built else "optimum"]
+    heads = ["problem", comparison.kind.size_head, "budget", comparison.kind.optimum]
     return Table([*heads, *comparison.labels], rows, len(comparison.problems) - len(rows))
 
 
-def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
+def _running_time_tables(comparison: ComparedRuns) -> dict[str, Table]:
     groups = defaultdict(list)
     for place, problem in enumerate(comparison.problems):
         if comparison.scored[place]:
             groups[problem.family, problem.dim].append(place)
     tables = {}
-    for target in ERT_GAPS if comparison.kind.built else ERT_ERRORS:
+    for target in comparison.kind.tabled_targets:
         rows = []
         for (family, dim), places in list(groups.items())[:MOST_ROWS]:
             hits = [method.hits[places, :, target, None] for method in comparison.methods]
@@ -107,14 +108,12 @@ def _running_time_tables(comparison: Comparison) -> dict[str, Table]:
                 for time, own in zip(times, hits, strict=True)
             ]
             rows.append([Cell(printable(family, 60)), Cell(str(dim)), *_marked(texts, times)])
-        goal = ("a gap of {:g}%" if comparison.kind.built else "an error of {:g}").format(
-            comparison.kind.targets[target]
-        )
-        tables[goal] = Table(["family", _size(comparison), *comparison.labels], rows, len(groups) - len(rows))
+        goal = comparison.kind.target_text.format(comparison.kind.targets[target])
+        tables[goal] = Table(["family", comparison.kind.size_head, *comparison.labels], rows, len(groups) - len(rows))
     return tables
 
 
-def _operator_table(comparison: Comparison, method: Method) -> Table:
+def _operator_table(comparison: ComparedRuns, method: MeasuredRun) -> Table:
     """In percent, the episodes of each group whose pipeline holds each operator."""
     names = {name: column for column, name in enumerate(method.run.operator_counts)}
     uses = np.zeros((len(comparison.problems), len(names)))
@@ -128,7 +127,7 @@ def _operator_table(comparison: Comparison, method: Method) -> Table:
     return Table(["", *names], rows, len(comparison.by_family) - len(families))
 
 
-def _describe_run(comparison: Comparison, number: int) -> dict[str, object]:
+def _describe_run(comparison: ComparedRuns, number: int) -> dict[str, object]:
     method = comparison.methods[number]
     run = method.run
     designed = Counter(run.pipelines[run.pipelines != ""].tolist())
@@ -136,7 +135,7 @@ def _describe_run(comparison: Comparison, number: int) -> dict[str, object]:
     return {
         "label": method.label,
         "colour": COLOURS[number % len(COLOURS)],
-        "pipelines": designed.most_common(MOST_PIPELINES) if run.operator_counts or run.kind.built else [],
+        "pipelines": [] if run.settings.get("baseline") else designed.most_common(MOST_PIPELINES),
         "pipeline_count": len(designed),
         "operators": _operator_table(comparison, method) if run.operator_counts and len(designed) > 1 else None,
         "failures": [(count, f"{kind}: {printable(cause)}") for (kind, cause), count in failures.most_common(5)],
@@ -152,7 +151,7 @@ def check_report_path(path: Path) -> None:
         raise InputError(f"the report's name must end in .html, unlike {path}")
 
 
-def write_report(comparison: Comparison, path: Path) -> None:
+def write_report(comparison: ComparedRuns, path: Path) -> None:
     check_report_path(path)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -169,9 +168,8 @@ def write_report(comparison: Comparison, path: Path) -> None:
         dims=sorted(set(comparison.dims.tolist())),
         standings=_plain(comparison.standing_rows()),
         tests=[_plain(comparison.test_rows(name)) for name in comparison.tests if len(comparison.methods) > 1],
-        by_dimension=_group_table(
-            comparison, "size" if comparison.kind.built else "dimension", comparison.by_dimension
-        ),
+        group_measure=_GROUP_MEASURES[comparison.kind.ranked_by][1],
+        by_dimension=_group_table(comparison, comparison.kind.size_group, comparison.by_dimension),
         by_family=_group_table(comparison, "family", comparison.by_family),
         by_problem=_problem_table(comparison),
         running_times=_running_time_tables(comparison),

@@ -10,7 +10,7 @@ import numpy as np
 from ...problems.arrays import Floats
 from ...problems.measures import log_speed_ups
 from ..storage.schema import ProblemRecord
-from .measured_runs import Method
+from .measured_runs import MeasuredRun
 
 # With fewer pairs than this no signed-rank test can reach p < 0.05.
 LEAST_PROBLEMS = 6
@@ -73,7 +73,7 @@ def paired_tests(labels: Sequence[str], losses: Floats, *, signs_only: bool) -> 
     return [PairedTest(*outcome, p, float(q)) for outcome, p, q in zip(outcomes, p_values, corrected, strict=True)]
 
 
-def speed_up(method: Method, reference: Method, problems: Sequence[ProblemRecord]) -> float:
+def speed_up(method: MeasuredRun, reference: MeasuredRun, problems: Sequence[ProblemRecord]) -> float:
     """The geometric mean of the reference's evaluations over the method's. The run with fewer repeats reuses them."""
     repeats = np.arange(max(method.hits.shape[1], reference.hits.shape[1]))
     terms = defaultdict(list)

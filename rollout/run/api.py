@@ -12,27 +12,27 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...agents.designer.vocabulary import operator_token
-from ...agents.designing import check_device, design
+from ...agents.designing import check_device
 from ...agents.policy import Policy
+from ...agents.solver import SolverOptions
 from ...operators.pipeline.text import Pipeline
-from ...operators.plugins.discovery import load_plugins, plugin_operators
-from ...problems.digests import value_digest
+from ...operators.plugins.discovery import load_plugins
 from ...problems.errors import InputError
-from ...problems.kinds import ROUTES
+from ...problems.probes import StoredPoint
 from ...problems.selection import Name, Problems, choose_problems
 from ...problems.suites import is_data_file, resolve_budget
 from ..cluster import check_workers, workers_pool
 from ..reporting.charts import Progress, draw
 from ..storage.results import Results
-from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, StoredPoint
-from ..storage.store import BOARD_FOLDER, Store, open_store, writing
+from ..storage.schema import INFEASIBLE, OK, EpisodeRecord
+from ..storage.store import BOARD_FOLDER, OPERATORS_FILE, Store, open_store, writing
 from ..storage.summary import below_optimum_text
-from .config import Method, check_numbers, describe, read_building, read_method, versions
+from ..storage.tables import write_table
+from .config import check_numbers, describe, versions
 from .fingerprints import file_digests
-from .probes import first_change
-from .scheduler import Scheduler
-from .tasks import FEATURE_NAMES, Job
+from .scheduler import Scheduler, first_change
+from .solvers import read_solver
+from .tasks import Job
 
 _LOG_SECONDS = 10  # between updates of a bar that goes to a file
 
@@ -85,52 +85,37 @@ def run(
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     load_plugins(plugin_files)
     chosen, kind, sources = choose_problems(problems, count, dims, suite_seed, rounding)
-    if kind == ROUTES and device != "cpu":
+    solver = read_solver(kind, SolverOptions(pipeline, policy, controller, baseline, device))
+    if solver.needs_driver:
         if workers or address:
             raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")
         workers = 0
     check_numbers(len(chosen), repeats, seed, timeout, in_process=workers == 0)
     resolve_budget(chosen[0], budget)
-    if kind.built:
-        method = read_building(kind, pipeline, policy, device, controller=controller, baseline=baseline)
-    else:
-        method = read_method(pipeline, policy, controller, baseline)
-    designing = partial(design, method.designer, device=device) if method.designer else None
     check_device(device)
 
     problem_files = [source for source in sources if source.lower().endswith(".py")]
-    # No stored point shows what the rules of routes do, so their files count whole.
-    digested, objective_files = (problem_files, []) if kind.built else ([], problem_files)
+    # Where no stored point shows what a problem does, its file counts whole.
+    digested, objective_files = ([], problem_files) if kind.rechecks else (problem_files, [])
     method_names = [given.rpartition(":")[2] for given in (controller, baseline) if isinstance(given, str)]
-    settings = method.settings | {
+    settings = solver.settings | {
         "problems": [Path(source).name for source in sources if not is_data_file(source)] or None,
         "count": len(chosen),
         "suite_seed": int(suite_seed),
         "budget": None if budget is None else str(budget),
         "repeats": int(repeats),
         "seed": int(seed),
-        "files": file_digests([*digested, *plugin_files, *method.files], objective_files, method_names),
-        "plugins": _plugin_digests(method),
+        "files": file_digests([*digested, *plugin_files, *solver.files], objective_files, method_names),
+        "plugins": solver.plugins(),
     }
-    header = {"label": label or method.name, "settings": settings, "versions": versions()}
-    header |= {"kind": kind.name, "feature_names": () if kind.built else FEATURE_NAMES}
-    job = Job(
-        chosen,
-        budget,
-        int(seed),
-        method.pipeline,
-        method.controller,
-        method.baseline,
-        method.name,
-        timeout,
-        workers != 0,
-        method.builder,
-    )
+    header = {"label": label or solver.name, "settings": settings, "versions": versions()}
+    header |= {"kind": kind.name, "feature_names": solver.feature_names}
+    job = Job(kind, chosen, solver, budget, int(seed), timeout, remote=workers != 0)
     total = len(chosen) * int(repeats)
 
     def recheck(stored: Iterable[StoredPoint]) -> str:
         with workers_pool(workers, address) as pool:
-            return first_change(pool, chosen, stored, timeout, job.remote)
+            return first_change(pool, job, stored)
 
     with (
         _folder(out) as folder,
@@ -141,22 +126,11 @@ def run(
         if means.finished < total:
             with workers_pool(workers, address) as pool:
                 pending = store.pending(*results.shape)
-                scheduler = Scheduler(pool, job, designing, pending, total - means.finished)
+                scheduler = Scheduler(pool, job, pending, total - means.finished)
                 _store_all(scheduler.batches(), store, means, total, progress)
     if below := below_optimum_text(results):
         warnings.warn(below, RuntimeWarning, stacklevel=2)
     return results
-
-
-def _plugin_digests(method: Method) -> dict[str, str]:
-    """Of the plug-ins that can take part."""
-    names = method.pipeline.operator_names() if method.pipeline else []
-    tokens = method.designer.designer.tokens if method.designer else ()
-    return {
-        operator.name: value_digest((operator.function, repr(operator.knobs)))
-        for operator in plugin_operators()
-        if operator.name in names or operator_token(operator.name) in tokens
-    }
 
 
 @contextmanager
@@ -180,7 +154,6 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
             for earlier in (store.folder / BOARD_FOLDER).glob("events.out.tfevents.*.optloom"):
                 earlier.unlink()
             board = Board(store.folder / BOARD_FOLDER)
-        if charts and store.kind.built:
             store.keep_solution_files()
         means = Progress(board, total)
         means.add(store.finished())
@@ -191,8 +164,8 @@ def _reporting(store: Store, total: int, charts: bool) -> Iterator[Progress]:
             with writing(store.folder), board:
                 results = Results(store.folder, verify=False)
                 store.write_results(failed_too=True)
-                if not store.kind.built:
-                    store.write_operators(results.operator_counts)
+                if OPERATORS_FILE in store.kind.outputs:
+                    write_table(store.folder / OPERATORS_FILE, ("operator", "count"), results.operator_counts.items())
                 draw(board, results)
 
 

@@ -3,25 +3,18 @@
 Each is part of an episode and charged to its budget, except for the one that a resumed run repeats.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ...operators.engine.sample import Sample
 from ...problems.arrays import Floats
+from ...problems.probes import Probes, pack_probes
 from ...problems.problem import Problem
-from ...problems.recheck import changed, differ, is_round
-from ..cluster import Pool
-from ..cluster.worker import TaskLost
-from ..storage.schema import Probes, StoredPoint, pack_probes, read_probes
-from .deadline import Deadline, TimedOut
+from ...problems.recheck import differ, is_round
 
 _GOLDEN = (5**0.5 - 1) / 2
 _MORE_DRAWS = 4
-_ATTEMPTS = 3  # An objective may fail now and then.
-_MOST_PER_TASK = 256
 
 
 def with_probes(problem: Problem, sample: Sample | None, repeat: int, budget: int) -> Sample | None:
@@ -86,52 +79,3 @@ def kept_probes(problem: Problem, sample: Sample | None) -> bytes:
     if not len(costs) or (len(costs) == 1 and is_round(costs[0])):
         return pack_probes(Probes(rows[:0], shared, steady))
     return pack_probes(Probes(usable[places[[(len(costs) - 1) // 2]]], shared, steady))
-
-
-def first_change(
-    pool: Pool, problems: Sequence[Problem], stored: Iterable[StoredPoint], timeout: float | None, remote: bool
-) -> str:
-    """Evaluate the stored points again, where the episodes run. Describes a change, if there is one."""
-    shared, points = pool.share(problems), iter(stored)
-    size = min(max(len(problems) // (4 * pool.window), 1), _MOST_PER_TASK)
-    chunks: Iterator[list[StoredPoint]] = iter(lambda: list(islice(points, size)), [])
-    try:
-        answers = pool.as_completed(recheck, ((shared, chunk, timeout, remote) for chunk in chunks))
-        return next((change for _, change in answers if change), "")
-    except TaskLost as loss:
-        return f"a stored point could not be evaluated again: {loss}"
-
-
-def recheck(problems: Sequence[Problem], chunk: list[StoredPoint], timeout: float | None, remote: bool) -> str:
-    for stored in chunk:
-        problem = problems[stored.problem]
-        for _ in range(_ATTEMPTS):
-            try:
-                with Deadline(timeout, lethal=remote):
-                    change = _change(problem, stored)
-                break
-            except (Exception, TimedOut) as error:
-                change = f"a point that had a cost now raises {error!r:.200}"
-        if change:
-            return f"the problem {problem.name!r} changed: {change}"
-    return ""
-
-
-def _change(problem: Problem, stored: StoredPoint) -> str:
-    best_x, dim = np.frombuffer(stored.best_x, "<f8"), problem.dim
-    if ((best_x < problem.space.lower) | (best_x > problem.space.upper)).any():
-        return "its best point is now out of bounds"
-    best = np.array([0 if stored.violation else stored.best_cost, stored.violation])
-    if problem.noise_free and not stored.violation:
-        scored = changed(lambda x: problem.without_noise(x, np.zeros((1, 1))), best_x, best[:1], False)
-        if scored:
-            return f"without noise, {scored}"
-    for row in read_probes(stored.probes).typical:
-        return changed(problem.evaluate, row[:dim], row[dim:], problem.noisy)
-
-    def cost_and_violation(x: Floats) -> Floats:
-        """All that is kept of the best point; an infeasible one has no cost."""
-        [values] = problem.without_noise(x, problem.evaluate(x))
-        return np.array([[0 if stored.violation else values[0], np.maximum(-values[1:], 0).sum()]])
-
-    return changed(cost_and_violation, best_x, best, problem.noisy)

@@ -1,22 +1,17 @@
 """Moves episodes through `ray_ela`, the designer and `ray_all`, with a bounded window and no barrier between them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from ...features import DESIGNER_FEATURES
-from ...operators.pipeline.text import Pipeline
-from ...problems.arrays import Floats
+from ...problems.probes import StoredPoint
 from ..cluster import ATTEMPTS, Pool
 from ..cluster.worker import TaskLost
 from ..storage.schema import EpisodeRecord
-from .tasks import Answer, Job, Work, failure, ray_all, ray_ela
+from .tasks import Answer, Job, Work, bare_record, ray_all, ray_ela, recheck
 
-Design = Callable[[Floats], list[Pipeline]]
 Task = Callable[[Job, Sequence[Work], float], Answer]
 
 MAX_CHUNK = 256
@@ -51,31 +46,31 @@ class _Pace:
 class Scheduler:
     """Chunks follow the clock, and results do not: each episode depends on its own seed alone."""
 
-    def __init__(self, pool: Pool, job: Job, design: Design | None, pending: Iterator[tuple[int, int]], count: int):
+    def __init__(self, pool: Pool, job: Job, pending: Iterator[tuple[int, int]], count: int):
         self._pool = pool
         self._job = pool.share(job)
-        self._design = design
-        self._first_task: Task = ray_all if job.baseline or job.builder else ray_ela
-        self._fresh = (Work(problem, repeat, job.pipeline) for problem, repeat in pending)
+        self._solver = job.solver
+        self._first_task: Task = ray_ela if job.solver.samples_first else ray_all
+        self._fresh = (Work(problem, job.solver.begin(repeat)) for problem, repeat in pending)
         self._unsearched = count
         self._queues: dict[Task, deque[Work]] = {ray_ela: deque(), ray_all: deque()}
         self._paces: dict[Task, _Pace] = {ray_ela: _Pace(), ray_all: _Pace()}
         self._retries: deque[_Chunk] = deque()
-        self._flying: dict[Any, _Chunk] = {}
+        self._submitted: dict[Any, _Chunk] = {}
 
     def batches(self) -> Iterator[list[EpisodeRecord]]:
         """The records that have arrived, at least once a second while workers are busy; so a batch may be empty."""
         self._fill_window()
-        while self._flying:
-            records = self._collect(self._pool.wait(list(self._flying), timeout=1))
+        while self._submitted:
+            records = self._collect(self._pool.wait(list(self._submitted), timeout=1))
             self._fill_window()
             yield records
 
     def _fill_window(self) -> None:
         seconds = max(_CHUNK_SECONDS, self._pool.size / _TASKS_PER_SECOND)
-        while len(self._flying) < self._pool.window and (chunk := self._next_chunk(seconds)):
+        while len(self._submitted) < self._pool.window and (chunk := self._next_chunk(seconds)):
             ticket = self._pool.submit(chunk.task, (self._job, chunk.works, 3 * seconds), apart=chunk.attempt > 2)
-            self._flying[ticket] = chunk
+            self._submitted[ticket] = chunk
 
     def _next_chunk(self, seconds: float) -> _Chunk | None:
         if self._retries:
@@ -97,7 +92,7 @@ class Scheduler:
     def _collect(self, tickets: list[Any]) -> list[EpisodeRecord]:
         items: list[Work | EpisodeRecord] = []
         for ticket in tickets:
-            chunk = self._flying.pop(ticket)
+            chunk = self._submitted.pop(ticket)
             try:
                 answer: Answer = self._pool.result(ticket)
             except TaskLost as loss:
@@ -111,18 +106,26 @@ class Scheduler:
                 self._unsearched += len(undone)
             else:
                 self._unsearched -= sum(isinstance(item, EpisodeRecord) for item in answer.items)
-        self._queues[ray_all].extend(self._designed([item for item in items if isinstance(item, Work)]))
+        sampled = [item for item in items if isinstance(item, Work)]
+        starts = self._solver.design([work.start for work in sampled])
+        self._queues[ray_all].extend(work._replace(start=start) for work, start in zip(sampled, starts, strict=True))
         return [item for item in items if isinstance(item, EpisodeRecord)]
-
-    def _designed(self, works: list[Work]) -> list[Work]:
-        if self._design is None or not works:
-            return works
-        seen = np.array([np.asarray(work.features)[: len(DESIGNER_FEATURES)] for work in works])
-        return [replace(work, pipeline=pipeline) for work, pipeline in zip(works, self._design(seen), strict=True)]
 
     def _retry(self, chunk: _Chunk, loss: TaskLost) -> list[EpisodeRecord]:
         """A lost chunk's episodes go again one by one, and then in a process of their own, which names the cause."""
         if loss.explained or chunk.attempt == ATTEMPTS:
-            return [failure(work, loss.status, str(loss)) for work in chunk.works]
+            return [bare_record(work, loss.status, str(loss)) for work in chunk.works]
         self._retries.extend(_Chunk(chunk.task, [work], chunk.attempt + 1) for work in chunk.works)
         return []
+
+
+def first_change(pool: Pool, job: Job, stored: Iterable[StoredPoint]) -> str:
+    """Evaluate the stored points again, where the episodes run. Describes a change, if there is one."""
+    shared, points = pool.share(job), iter(stored)
+    size = min(max(len(job.problems) // (4 * pool.window), 1), MAX_CHUNK)
+    chunks: Iterator[list[StoredPoint]] = iter(lambda: list(islice(points, size)), [])
+    try:
+        answers = pool.as_completed(recheck, ((shared, chunk) for chunk in chunks))
+        return next((change for _, change in answers if change), "")
+    except TaskLost as loss:
+        return f"a stored point could not be evaluated again: {loss}"

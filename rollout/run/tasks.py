@@ -1,65 +1,44 @@
-"""The two remote tasks. Each takes a chunk of episodes, and lets one that fails fail alone."""
+"""The remote tasks. `ray_ela` and `ray_all` each take a chunk of episodes, and let one that fails fail alone."""
 
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...agents.builders import Builder
-from ...agents.designing import sample_features
-from ...features import DESIGNER_FEATURES, ELA_FEATURES, ela
-from ...operators.engine.episode import run_episode
-from ...operators.engine.sample import Sample, take_sample
+from ...agents.solver import Solved, Solver, Start
 from ...operators.engine.seeds import episode_seed
-from ...operators.pipeline.registry import all_operators
-from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
-from ...problems.arrays import Floats
-from ...problems.kinds import FUNCTIONS, Construction
-from ...problems.measures import Trace, reward
-from ...problems.problem import Problem
+from ...problems.kinds import AnyProblem, Kind
+from ...problems.probes import StoredPoint
 from ...problems.suites import resolve_budget
 from ..cluster.worker import users_place
-from ..storage.schema import INFEASIBLE, OK, EpisodeRecord
+from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, pack_floats
 from ..storage.solutions import solution_record
-from .baselines import run_baseline
 from .deadline import Deadline, TimedOut
-from .probes import kept_probes, shows_noise, with_probes
 
-FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
-MAX_ELA_DIM = 100
 _MOST_ANSWER_BYTES = 8_000_000
+_RECHECK_ATTEMPTS = 3  # An objective may fail now and then.
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """What all episodes of a run share. It travels to each worker once."""
 
-    problems: Sequence[Any]
+    kind: Kind
+    problems: Sequence[AnyProblem]
+    solver: Solver[Any]
     budget: int | str | None
     seed: int
-    pipeline: Pipeline | None
-    controller: Any
-    baseline: Callable[..., Any] | None
-    method: str
     timeout: float | None
     remote: bool
-    builder: Builder | None = None
 
 
-@dataclass(frozen=True)
-class Work:
-    """An episode on its way: `ray_ela` adds the sample and its features, and the designer the pipeline."""
+class Work(NamedTuple):
+    """An episode on its way, and the seconds that it has taken so far."""
 
     problem: int
-    repeat: int
-    pipeline: Pipeline | None = None
-    sample: Sample | None = None
-    features: Floats | None = None
+    start: Start
     seconds: float = 0.0
 
 
@@ -72,35 +51,43 @@ class Answer(NamedTuple):
 
 def ray_ela(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
     """Evaluate each episode's first sample and compute its features."""
-    return _work_through(job, chunk, time_slice, _take_sample)
+    with job.solver.ready():
+        return _work_through(job, chunk, time_slice, job.solver.sample)
 
 
 def ray_all(job: Job, chunk: Sequence[Work], time_slice: float) -> Answer:
     """Run each episode to its end."""
-    with job.builder.ready() if job.builder else nullcontext():
-        return _work_through(job, chunk, time_slice, _build if job.builder else _search)
+    with job.solver.ready():
+        return _work_through(job, chunk, time_slice, job.solver.finish)
 
 
-_Stage = Callable[[Job, Work, Any, Deadline], Work | EpisodeRecord]
-
-
-def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _Stage) -> Answer:
-    if not job.builder:
-        all_operators()  # Loads the library before any episode's clock starts.
+def _work_through(
+    job: Job, chunk: Sequence[Work], time_slice: float, stage: Callable[[Start, Any, int, int], Start | Solved]
+) -> Answer:
     problem_at = lru_cache(maxsize=1)(job.problems.__getitem__)
     items: list[Work | EpisodeRecord] = []
     seconds, size = 0.0, 0
     for work in chunk:
-        start = time.perf_counter()
+        began = time.perf_counter()
         deadline = Deadline(job.timeout and job.timeout - work.seconds, lethal=job.remote)
+        item: Work | EpisodeRecord
         try:
-            item = stage(job, work, problem_at(work.problem), deadline)
+            problem: Any = problem_at(work.problem)
+            budget = resolve_budget(problem, job.budget)
+            seed = episode_seed(job.seed, job.kind.seed_key(problem), work.start.repeat)
+            with deadline:
+                done = stage(work.start, problem, budget, seed)
+            item = work._replace(seconds=work.seconds + deadline.seconds)
+            if isinstance(done, Start):
+                item = item._replace(start=done)
+            else:
+                item = _with_result(job.kind, item, problem, budget, done)
         except (Exception, TimedOut, SystemExit) as error:
             if isinstance(error, SystemExit) and job.remote:
                 raise  # This is also how Ray stops a worker whose node is leaving.
-            item = failure(replace(work, seconds=work.seconds + deadline.seconds), *_diagnose(error, job, deadline))
+            item = bare_record(work._replace(seconds=work.seconds + deadline.seconds), *_diagnose(error, job, deadline))
         items.append(item)
-        seconds += time.perf_counter() - start
+        seconds += time.perf_counter() - began
         size += _size(item)
         if seconds > time_slice or size > _MOST_ANSWER_BYTES:
             break
@@ -109,106 +96,46 @@ def _work_through(job: Job, chunk: Sequence[Work], time_slice: float, stage: _St
 
 def _size(item: Work | EpisodeRecord) -> int:
     if isinstance(item, Work):
-        return item.sample.x.nbytes if item.sample else 0
-    return len(item.solution.solution) if item.solution else 0
+        return item.start.sample.x.nbytes if item.start.sample else 0
+    return len(item.solution.packed) if item.solution else 0
 
 
-def _features(problem: Problem, sample: Sample, budget: int, seed: int) -> Floats:
-    seen = sample_features(sample, budget)
-    if not 0 < problem.space.free_dim <= MAX_ELA_DIM:
-        return seen
-    return np.append(seen, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
-
-
-def _terms(job: Job, work: Work, problem: Problem) -> tuple[int, int]:
-    return resolve_budget(problem, job.budget), episode_seed(job.seed, problem.identity, work.repeat)
-
-
-def _take_sample(job: Job, work: Work, problem: Problem, deadline: Deadline) -> Work:
-    budget, seed = _terms(job, work, problem)
-    with deadline:
-        sample = take_sample(problem, budget, seed, job.pipeline.sample if job.pipeline else DEFAULT_SAMPLE)
-        features = _features(problem, sample, budget, seed)
-        probed = with_probes(problem, sample, work.repeat, budget)
-    return replace(work, sample=probed, features=features, seconds=deadline.seconds)
-
-
-def _search(job: Job, work: Work, problem: Problem, deadline: Deadline) -> EpisodeRecord:
-    budget, seed = _terms(job, work, problem)
-    with deadline:
-        if work.pipeline is None:
-            assert job.baseline is not None
-            work = replace(work, sample=with_probes(problem, None, work.repeat, budget))
-            outcome = run_baseline(job.baseline, problem, budget, seed, work.sample)
-        else:
-            outcome = run_episode(problem, work.pipeline, budget, seed, sample=work.sample, controller=job.controller)
-    work = replace(work, seconds=work.seconds + deadline.seconds)
-    trace, optimum = outcome.trace, problem.optimum
-    if not len(trace.costs) and not (problem.constraints and np.isfinite(outcome.cost)):
-        return failure(work, "error", "every cost was NaN or infinite")._replace(evaluations=int(outcome.evaluations))
-    noisy = outcome.noisy or (problem.noise_free is None and shows_noise(work.sample))
-    return _finished(work, trace, "no feasible point was found")._replace(
-        pipeline=str(work.pipeline or job.method),
-        evaluations=int(outcome.evaluations),
-        generations=int(outcome.generations),
-        reward=reward(outcome.start_cost, _best(trace), optimum, outcome.sample_median),
-        score=None if noisy else FUNCTIONS.score(trace, optimum, problem.dim, budget),
-        violation=float(outcome.violation),
-        start_cost=float(outcome.start_cost),
-        best_x=np.asarray(outcome.x, "<f8").tobytes(),
-        noisy=noisy,
-        probes=kept_probes(problem, work.sample),
-    )
-
-
-def _build(job: Job, work: Work, problem: Construction, deadline: Deadline) -> EpisodeRecord:
-    assert job.builder is not None
-    # Seeded by content, so that a file gives the same result under any name.
-    budget, seed = resolve_budget(problem, job.budget), episode_seed(job.seed, problem.digest(), work.repeat)
-    with deadline:
-        built = job.builder.build(problem, budget, seed)
-    kind, start, work = job.builder.kind, float(built.start_cost), replace(work, seconds=deadline.seconds)
-    bound = start - abs(start) if problem.optimum is None else problem.optimum
-    return _finished(work, built.trace, "no construction was feasible and complete")._replace(
-        pipeline=built.pipeline,
-        evaluations=int(built.constructions),
-        generations=int(built.rounds),
-        reward=reward(start, _best(built.trace), bound, np.nan) if built.solution else 0.0,
-        score=kind.score(built.trace, problem.optimum, problem.dim, budget),
-        violation=0.0 if built.solution else np.inf,
+def _with_result(kind: Kind, work: Work, problem: AnyProblem, budget: int, solved: Solved) -> EpisodeRecord:
+    if solved.failed:
+        return bare_record(work, "error", solved.cause)._replace(evaluations=int(solved.steps))
+    trace, start = solved.trace, float(solved.start_cost)
+    status, cause, best = (OK, "", float(trace.costs[-1])) if len(trace.costs) else (INFEASIBLE, solved.cause, np.inf)
+    return bare_record(work, status, cause)._replace(
+        pipeline=solved.pipeline,
+        evaluations=int(solved.steps),
+        generations=int(solved.rounds),
+        reward=kind.reward(start, best, problem.optimum, solved.sample_median),
+        score=None if solved.noisy else kind.score(trace, problem.optimum, problem.dim, budget),
+        best_cost=best,
+        violation=float(solved.violation),
         start_cost=start,
-        solution=solution_record(kind, built.solution) if built.solution else None,
-    )
-
-
-def _best(trace: Trace) -> float:
-    return float(trace.costs[-1]) if len(trace.costs) else np.inf
-
-
-def _finished(work: Work, trace: Trace, if_empty: str) -> EpisodeRecord:
-    status, cause = (OK, "") if len(trace.costs) else (INFEASIBLE, if_empty)
-    return _record(work, status, cause)._replace(
-        best_cost=_best(trace),
+        best_x=pack_floats(solved.point),
         trace_evaluations=np.asarray(trace.evaluations, "<i8").tobytes(),
-        trace_costs=np.asarray(trace.costs, "<f8").tobytes(),
+        trace_costs=pack_floats(trace.costs),
+        noisy=solved.noisy,
+        probes=solved.probes,
+        solution=solution_record(kind, solved.solution) if solved.solution else None,
     )
 
 
-def _record(work: Work, status: str, cause: str) -> EpisodeRecord:
+def bare_record(work: Work, status: str, cause: str) -> EpisodeRecord:
+    """An episode's record without any result: all that a failed one gets."""
+    repeat, pipeline, _, features = work.start
     return EpisodeRecord(
         work.problem,
-        work.repeat,
+        repeat,
         status,
-        cause,
+        " ".join(cause.split()).encode(errors="replace").decode(),
         work.seconds,
-        operators=" ".join(work.pipeline.operator_names()) if work.pipeline else "",
-        features=b"" if work.features is None else np.asarray(work.features, "<f8").tobytes(),
+        str(pipeline or ""),
+        " ".join(pipeline.operator_names()) if pipeline else "",
+        features=pack_floats(features),
     )
-
-
-def failure(work: Work, status: str, cause: str) -> EpisodeRecord:
-    storable = " ".join(cause.split()).encode(errors="replace").decode()
-    return _record(work, status, storable)._replace(pipeline=str(work.pipeline or ""))
 
 
 def _diagnose(error: BaseException, job: Job, deadline: Deadline) -> tuple[str, str]:
@@ -218,3 +145,19 @@ def _diagnose(error: BaseException, job: Job, deadline: Deadline) -> tuple[str, 
         return "timeout", f"it ran past the timeout of {job.timeout:g} s{place}"
     cause = f"{type(error).__name__}{place}: {str(error)[:1000]}".removesuffix(": ")
     return "memory" if isinstance(error, MemoryError) else "error", cause
+
+
+def recheck(job: Job, chunk: list[StoredPoint]) -> str:
+    """Evaluate stored points again. Describes the first change, if there is one."""
+    for stored in chunk:
+        problem = job.problems[stored.problem]
+        for _ in range(_RECHECK_ATTEMPTS):
+            try:
+                with Deadline(job.timeout, lethal=job.remote):
+                    change = job.kind.change(problem, stored)
+                break
+            except (Exception, TimedOut) as error:
+                change = f"a point that had a cost now raises {error!r:.200}"
+        if change:
+            return f"the problem {problem.name!r} changed: {change}"
+    return ""

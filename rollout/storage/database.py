@@ -1,20 +1,21 @@
 """A run's database file: its format, its checksums, and older formats.
 
 Version 1 lacks the kind, `solutions` and `maps`. Version 2 lacks `checksums`, an episode's `noisy` and `probes`, and
-the status 'infeasible'.
+the status 'infeasible'; its `solutions` has columns for the facts of every kind, which do no harm.
 """
 
 import json
 import marshal
 import sqlite3
+import weakref
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ...problems.errors import InputError
-from ...problems.kinds import FUNCTIONS
-from .schema import DATABASE, EPISODE_COLUMNS, INFEASIBLE, OK, ProblemRecord, SolutionRecord, reading
+from ...problems.kinds import KINDS, Kind
+from .schema import DATABASE, EPISODE_COLUMNS, INFEASIBLE, OK, ProblemRecord, reading, solution_columns
 
 FORMAT_VERSION = 3
 _APPLICATION = int.from_bytes(b"loom")
@@ -23,9 +24,10 @@ _TABLES = {
     "run": "key TEXT PRIMARY KEY, value TEXT NOT NULL",
     "problems": f"problem INTEGER PRIMARY KEY, {', '.join(ProblemRecord._fields)}, digest, UNIQUE (identity)",
     "episodes": f"{', '.join(EPISODE_COLUMNS)}, PRIMARY KEY (problem, repeat)",
-    "solutions": f"problem, repeat, {', '.join(SolutionRecord._fields)}, PRIMARY KEY (problem, repeat)",
+    "solutions": "{}, PRIMARY KEY (problem, repeat)",  # the kind's `solution_columns`
     "maps": "problem INTEGER PRIMARY KEY, coordinates",
 }
+_KIND_IN_VERSION_1 = "functions"
 _NEW_COLUMNS = {"noisy": "0", "probes": "x''"}
 _WAS_INFEASIBLE = f"status = '{OK}' AND violation > 0"
 
@@ -48,25 +50,25 @@ def add_to_checksum(database: sqlite3.Connection, table: str, change: int) -> No
     database.execute("UPDATE checksums SET total = total + ? WHERE name = ?", (change, table))
 
 
-def create_tables(database: sqlite3.Connection) -> None:
+def create_tables(database: sqlite3.Connection, kind: Kind) -> None:
     """Make those that are missing. The caller's transaction must end with `store_checksums`."""
     database.execute(f"PRAGMA application_id = {_APPLICATION}")
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     for table, columns in (_TABLES | {"checksums": "name TEXT PRIMARY KEY, total"}).items():
-        database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns.format(solution_columns(kind))})")
 
 
 def is_old(database: sqlite3.Connection) -> bool:
     return bool(_pragma(database, "user_version") < FORMAT_VERSION)
 
 
-def upgrade(database: sqlite3.Connection) -> None:
+def upgrade(database: sqlite3.Connection, kind: Kind) -> None:
     """Bring an older format up to date. The caller's transaction must end with `store_checksums`."""
     database.execute("DROP VIEW temp.episodes")
     for column, value in _NEW_COLUMNS.items():
         database.execute(f"ALTER TABLE episodes ADD COLUMN {column} DEFAULT {value}")
     database.execute(f"UPDATE episodes SET status = '{INFEASIBLE}' WHERE {_WAS_INFEASIBLE}")
-    create_tables(database)
+    create_tables(database, kind)
 
 
 def _read_as_new(database: sqlite3.Connection) -> None:
@@ -122,9 +124,43 @@ def is_empty(database: sqlite3.Connection) -> bool:
 def read_header(database: sqlite3.Connection) -> dict[str, Any]:
     """`settings`, `versions`, `label`, `kind` and `feature_names`."""
     stored = {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM run")}
-    return {"kind": FUNCTIONS.name} | stored
+    return {"kind": _KIND_IN_VERSION_1} | stored
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> Any:
     [(value,)] = database.execute(f"PRAGMA {name}")
     return value
+
+
+def stored_kind(folder: Path, header: dict[str, Any]) -> Kind:
+    if (name := header["kind"]) not in KINDS:
+        raise InputError(f"{folder} holds a run of the unknown kind {name!r:.40}: import the file that adds it")
+    return KINDS[name]
+
+
+class StoredRun:
+    """A run's header, and its tables for reading."""
+
+    def __init__(self, folder: Path, verify: bool = True) -> None:
+        self.folder = folder
+        self._database = connect(folder, verify)
+        weakref.finalize(self, self._database.close)
+        with reading(folder):
+            if is_empty(self._database):
+                raise InputError(f"{folder / DATABASE} is empty: the run never began, or the file is damaged")
+            header = read_header(self._database)
+            self.settings: dict[str, Any] = dict(header["settings"])
+            self.versions: dict[str, str] = dict(header["versions"])
+            self.kind = stored_kind(folder, header)
+            self.label = str(header["label"])
+            self.feature_names: tuple[str, ...] = tuple(header["feature_names"])
+            self.shape: tuple[int, int] = (self.one("SELECT count(*) FROM problems"), int(self.settings["repeats"]))
+
+    def rows(self, query: str, *parameters: Any) -> Iterator[Any]:
+        """The rows of an SQL query on the run's tables, without holding them in memory."""
+        with reading(self.folder):
+            yield from self._database.execute(query, parameters)
+
+    def one(self, query: str, *parameters: Any) -> Any:
+        [(value,)] = self.rows(query, *parameters)
+        return value

@@ -1,7 +1,6 @@
 """`Results`: a run as arrays, each read from the run's database when first used."""
 
 import os
-import weakref
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,45 +12,20 @@ from numpy.typing import NDArray
 
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.errors import InputError
-from ...problems.kinds import KINDS
 from ...problems.measures import Trace
-from .database import connect, is_empty, read_header
-from .schema import DATABASE, FINISHED, GAP, INFEASIBLE, MISSING, OK, ProblemRecord, read_trace, reading
-from .solutions import unpack_solution
+from .database import StoredRun
+from .schema import DATABASE, FINISHED, INFEASIBLE, MISSING, OK, ProblemRecord, read_trace, reading, sql
+from .solutions import SOLUTIONS_FOLDER, unpack_solution
 from .summary import summary_text
 
 MARKS = 64
 
 
-class Results:
+class Results(StoredRun):
     """Arrays are indexed (problem, repeat, ...). Where not `finished`, measures are NaN and counts are 0."""
-
-    def __init__(self, folder: Path, verify: bool = True) -> None:
-        self.folder = folder
-        self._database = connect(folder, verify)
-        weakref.finalize(self, self._database.close)
-        with reading(folder):
-            if is_empty(self._database):
-                raise InputError(f"{folder / DATABASE} is empty: the run never began, or the file is damaged")
-            header = read_header(self._database)
-            self.settings: dict[str, Any] = dict(header["settings"])
-            self.versions: dict[str, str] = dict(header["versions"])
-            self.kind = KINDS[header["kind"]]
-            self.label = str(header["label"])
-            self.feature_names: tuple[str, ...] = tuple(header["feature_names"])
-            self.shape: tuple[int, int] = (self.one("SELECT count(*) FROM problems"), int(self.settings["repeats"]))
 
     def __repr__(self) -> str:
         return f"Results({self.label!r}, problems={self.shape[0]}, repeats={self.shape[1]})"
-
-    def rows(self, query: str, *parameters: Any) -> Iterator[Any]:
-        """The rows of an SQL query on the run's tables, without holding them in memory."""
-        with reading(self.folder):
-            yield from self._database.execute(query, parameters)
-
-    def one(self, query: str, *parameters: Any) -> Any:
-        [(value,)] = self.rows(query, *parameters)
-        return value
 
     def summary(self) -> str:
         """The table that closes a rollout."""
@@ -106,8 +80,8 @@ class Results:
 
     @cached_property
     def gap(self) -> Floats:
-        """Of routes and trees: percent above the best known cost, negative if below it. NaN if none is known."""
-        return self._column(GAP if self.kind.built else "NULL")
+        """Percent above the best known cost, negative if below it. NaN if none is known, or the kind has no gaps."""
+        return self._column(sql("gap") if "gap" in self.kind.measures else "NULL")
 
     @cached_property
     def start_cost(self) -> Floats:
@@ -173,19 +147,19 @@ class Results:
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
     def solution(self, problem: int, repeat: int = 0) -> dict[str, Any] | None:
-        """An episode's `routes` and `cost`, or its `trees`, the best first. None if it found none."""
-        packed = self._built("solution", problem, repeat)
+        """What an episode built, such as `routes` and their `cost`, or `trees`. None if it found nothing."""
+        packed = self._of_solution("solution", problem, repeat)
         with reading(self.folder):
             return unpack_solution(packed) if packed else None
 
     def trade_offs(self, problem: int, repeat: int = 0) -> Floats:
-        """(tree, 2): the bytes per rule and the accesses of an episode's trees."""
-        packed = self._built("trade_offs", problem, repeat)
+        """(alternative, 2): two measures of each that an episode kept, such as a tree's bytes and accesses."""
+        packed = self._of_solution("trade_offs", problem, repeat)
         with reading(self.folder):
             return np.frombuffer(packed, "<f8").reshape(-1, 2)
 
     def maps(self, most: int) -> dict[int, Floats]:
-        """The coordinates (places, 2) of the first routing problems that have any. A tour's depot is NaN."""
+        """The coordinates (places, 2) of the first problems that have any."""
         rows = self.rows("SELECT problem, coordinates FROM maps ORDER BY problem LIMIT ?", most)
         with reading(self.folder):
             return {problem: np.frombuffer(packed, "<f8").reshape(-1, 2) for problem, packed in rows}
@@ -204,9 +178,9 @@ class Results:
             for problem, repeat, evaluations, costs in self.rows(query):
                 yield problem, repeat, read_trace(evaluations, costs)
 
-    def _built(self, name: str, problem: int, repeat: int) -> bytes:
-        if not self.kind.built:
-            raise InputError("only routes and trees have solutions; a function's best point is in `best_x`")
+    def _of_solution(self, name: str, problem: int, repeat: int) -> bytes:
+        if SOLUTIONS_FOLDER not in self.kind.outputs:
+            raise InputError(f"{self.kind.plural} have no solutions; the best {self.kind.result} is in `best_x`")
         query = f"SELECT {name} FROM solutions WHERE problem = ? AND repeat = ?"
         return b"".join(packed for (packed,) in self.rows(query, *self._key(problem, repeat)))
 
@@ -236,3 +210,10 @@ def load(folder: str | os.PathLike[str]) -> Results:
     if not (path / DATABASE).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {DATABASE}")
     return Results(path)
+
+
+RunLike = Results | str | os.PathLike[str]
+
+
+def as_results(run: RunLike) -> Results:
+    return run if isinstance(run, Results) else load(run)

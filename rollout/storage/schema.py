@@ -2,14 +2,14 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from ...problems.kinds import Kind
 from ...problems.measures import SOLVED_ERROR, Trace
@@ -37,14 +37,11 @@ class Described(NamedTuple):
 
 
 class SolutionRecord(NamedTuple):
-    """An episode's routes or trees, and what tables say of them: of trees, about the best."""
+    """In its table, the facts have the columns that the kind names."""
 
-    routes: int | None = None
-    accesses: int | None = None
-    bytes_per_rule: float | None = None
-    update_cost: int | None = None
-    trade_offs: bytes = b""  # each tree's bytes per rule and accesses
-    solution: bytes = b""  # JSON, by zlib. Last, so that reading the others need not pass over it
+    facts: Sequence[float]
+    trade_offs: bytes
+    packed: bytes  # JSON, by zlib
 
 
 class EpisodeRecord(NamedTuple):
@@ -74,48 +71,31 @@ class EpisodeRecord(NamedTuple):
 
 
 EPISODE_COLUMNS = EpisodeRecord._fields[:-1]
-GAP = "100.0 * (best_cost - optimum) / coalesce(nullif(abs(optimum), 0), 1)"
-ERROR = "CASE WHEN NOT noisy THEN best_cost - optimum END"
-BELOW_OPTIMUM = f"{ERROR} < -{SOLVED_ERROR} - 1e-9 * abs(optimum)"
+_ERROR = "CASE WHEN NOT noisy THEN best_cost - optimum END"
+_DERIVED = {"error": _ERROR, "gap": "100.0 * (best_cost - optimum) / coalesce(nullif(abs(optimum), 0), 1)"}
+BELOW_OPTIMUM = f"{_ERROR} < -{SOLVED_ERROR} - 1e-9 * abs(optimum)"
+
+
+def sql(column: str) -> str:
+    """A column of `episode_tables`, or the expression for a measure that follows from them."""
+    return _DERIVED.get(column, column)
 
 
 def episode_tables(kind: Kind) -> str:
-    return "episodes JOIN problems USING (problem)" + " LEFT JOIN solutions USING (problem, repeat)" * kind.built
+    return "episodes JOIN problems USING (problem)" + " LEFT JOIN solutions USING (problem, repeat)" * bool(kind.facts)
+
+
+def solution_columns(kind: Kind) -> str:
+    """The solution is last, so that reading the others need not pass over it."""
+    return ", ".join(["problem", "repeat", *kind.facts, "trade_offs", "solution"])
+
+
+def pack_floats(values: ArrayLike | None) -> bytes:
+    return b"" if values is None else np.asarray(values, "<f8").tobytes()
 
 
 def read_trace(evaluations: bytes, costs: bytes) -> Trace:
     return Trace(np.frombuffer(evaluations, "<i8"), np.frombuffer(costs, "<f8"))
-
-
-class StoredPoint(NamedTuple):
-    """What one finished episode tells of its objective."""
-
-    problem: int
-    probes: bytes
-    best_x: bytes
-    best_cost: float
-    violation: float
-
-
-class Probes(NamedTuple):
-    """Evaluations of one episode by which its objective is known. A row is a point in the box, then its values."""
-
-    typical: Floats  # a row to evaluate again on resuming, or none
-    shared: Floats  # rows at points that other runs of the problem evaluate too
-    steady: bool  # whether the objective is known to have no noise
-
-
-def pack_probes(probes: Probes) -> bytes:
-    """The number of typical rows, the length of a row and `steady`; then all rows."""
-    return np.concatenate(
-        [(*probes.typical.shape, probes.steady), probes.typical, probes.shared], axis=None, dtype="<f8"
-    ).tobytes()
-
-
-def read_probes(packed: bytes) -> Probes:
-    numbers = np.frombuffer(packed, "<f8") if packed else np.array([0, 1.0, 0])
-    rows = numbers[3:].reshape(-1, int(numbers[1]))
-    return Probes(rows[: int(numbers[0])], rows[int(numbers[0]) :], bool(numbers[2]))
 
 
 @contextmanager

@@ -1,47 +1,26 @@
-"""Routes and trees as a run keeps them: in its database, and as files."""
+"""Solutions as a run keeps them: in its database, and as files."""
 
 import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ...problems.atomic import replacing
-from ...problems.kinds import ROUTES, Kind
-from .schema import SolutionRecord
+from ...problems.kinds.kind import Kind, Solution, as_json
+from .schema import SolutionRecord, pack_floats
 
 SOLUTIONS_FOLDER = "solutions"
 
 
-def _json(data: Any) -> str:
-    return json.dumps(data, separators=(",", ":"))
+def solution_record(kind: Kind, solution: Solution) -> SolutionRecord:
+    packed = zlib.compress(as_json(solution).encode(), 1)
+    return SolutionRecord(kind.facts_of(solution), pack_floats(kind.trade_offs(solution)), packed)
 
 
-def solution_record(kind: Kind, solution: dict[str, Any]) -> SolutionRecord:
-    packed = zlib.compress(_json(solution).encode(), 1)
-    if kind == ROUTES:
-        return SolutionRecord(routes=len(solution["routes"]), solution=packed)
-    trees = solution["trees"]
-    trade_offs = np.array([(tree["bytes_per_rule"], tree["accesses"]) for tree in trees], "<f8").tobytes()
-    return SolutionRecord(**{name: trees[0][name] for name in kind.facts}, trade_offs=trade_offs, solution=packed)
-
-
-def unpack_solution(packed: bytes) -> dict[str, Any]:
+def unpack_solution(packed: bytes) -> Solution:
     return dict(json.loads(zlib.decompress(packed)))
-
-
-def map_of(problem: Any) -> bytes:
-    """The coordinates on which routes are drawn, if there are any. A tour's depot is no place, and is NaN."""
-    if getattr(problem, "coordinates", None) is None:
-        return b""
-    points = np.array(problem.coordinates, "<f8")
-    if problem.family == "tsp":
-        points[0] = np.nan
-    return points.tobytes()
 
 
 def file_stems(names: Iterable[str]) -> list[str]:
@@ -52,23 +31,18 @@ def file_stems(names: Iterable[str]) -> list[str]:
 
 
 class SolutionFiles:
-    """`NAME.r0.sol` for the routes of repeat 0; `NAME.r0.json` for its best tree, `NAME.r0.2.json` for the next."""
+    """The kind names the files, from a stem such as `NAME.r0` for repeat 0."""
 
-    def __init__(self, folder: Path, kind: Kind, names: Sequence[str]) -> None:
-        self._folder = folder
+    def __init__(self, run_folder: Path, kind: Kind, names: Iterable[str]) -> None:
+        self._folder = run_folder / SOLUTIONS_FOLDER
         self._kind = kind
         self._stems = file_stems(names)
 
-    def path(self, problem: int, repeat: int) -> Path:
-        return self._folder / f"{self._stems[problem]}.r{repeat}.{'sol' if self._kind == ROUTES else 'json'}"
+    def path(self, problem: int, repeat: int, number: int = 1) -> Path:
+        return self._folder / self._kind.solution_file(f"{self._stems[problem]}.r{repeat}", number)
 
     def write(self, problem: int, repeat: int, packed: bytes) -> None:
         """The episode's first file appears last, so it shows that all are there."""
-        from ...problems.routing.solution_files import solution_text
-
-        self._folder.mkdir(exist_ok=True)
-        path, solution = self.path(problem, repeat), unpack_solution(packed)
-        texts = [solution_text(solution)] if self._kind == ROUTES else map(_json, solution["trees"])
-        for number, text in reversed(list(enumerate(texts, 1))):
-            with replacing(path if number == 1 else path.with_suffix(f".{number}.json")) as file:
+        for number, text in reversed(list(enumerate(self._kind.solution_texts(unpack_solution(packed)), 1))):
+            with replacing(self.path(problem, repeat, number)) as file:
                 file.write(text.encode())

@@ -14,6 +14,7 @@ from ...problems.atomic import replacing
 from ...problems.digests import digests_differ
 from ...problems.errors import InputError
 from ...problems.kinds import KINDS, Kind
+from ...problems.probes import StoredPoint
 from .database import (
     add_to_checksum,
     checksum,
@@ -23,6 +24,7 @@ from .database import (
     is_old,
     read_header,
     store_checksums,
+    stored_kind,
     upgrade,
 )
 from .schema import (
@@ -32,14 +34,15 @@ from .schema import (
     Described,
     EpisodeRecord,
     ProblemRecord,
-    StoredPoint,
     reading,
+    solution_columns,
 )
 from .solutions import SOLUTIONS_FOLDER, SolutionFiles
-from .tables import episode_columns, episode_query, write_rows, write_table
+from .tables import IN_ORDER, episode_columns, episode_query, write_rows, write_table
 
 BOARD_FOLDER = "tensorboard"
-_OWN_FILES = ("results.csv", "operators.csv", "settings.json", BOARD_FOLDER)
+OPERATORS_FILE = "operators.csv"
+_OWN_FILES = ("results.csv", OPERATORS_FILE, "settings.json", BOARD_FOLDER)
 _PAGE = 4096
 _STORED_POINTS = f"SELECT min(repeat), {', '.join(StoredPoint._fields)} FROM episodes WHERE {FINISHED} GROUP BY problem"
 
@@ -77,7 +80,7 @@ class Store:
     def create(self, header: dict[str, Any], problems: Iterable[Described]) -> None:
         with self._database as database:
             database.execute("BEGIN")
-            create_tables(database)
+            create_tables(database, self.kind)
             database.executemany("INSERT INTO run VALUES (?, ?)", [(k, json.dumps(v)) for k, v in header.items()])
             for index, (record, digest, coordinates) in enumerate(problems):
                 try:
@@ -93,15 +96,15 @@ class Store:
         database = self._database
         with reading(self.folder):
             stored_header = read_header(database)
-            stored, kind = dict(stored_header["settings"]), KINDS[stored_header["kind"]]
-        if kind != self.kind:
+            stored, kind = dict(stored_header["settings"]), stored_kind(self.folder, stored_header)
+        if kind.name != self.kind.name:
             raise InputError(f"{self.folder} holds a run of {kind.plural}; choose another folder")
         given = json.loads(json.dumps(header["settings"]))
         stored.pop("optloom", None)  # Before format 3 the version was a setting, and objectives' files had digests.
         if old := is_old(database):
             stored["files"] = {name: stored["files"].get(name, digest) for name, digest in given["files"].items()}
         difference = _difference(stored, given) or self._other_problem(problems())
-        if not difference and not kind.built and database.execute(f"{_STORED_POINTS} LIMIT 1").fetchall():
+        if not difference and kind.rechecks and database.execute(f"{_STORED_POINTS} LIMIT 1").fetchall():
             with closing(database.execute(_STORED_POINTS)) as rows:
                 difference = recheck(StoredPoint(*row[1:]) for row in rows)
         if difference:
@@ -112,7 +115,7 @@ class Store:
         with writing(self.folder), database:
             database.execute("BEGIN")
             if old:
-                upgrade(database)
+                upgrade(database, kind)
                 digests = ((described.digest, index) for index, described in enumerate(problems()))
                 database.executemany("UPDATE problems SET digest = ? WHERE problem = ?", digests)
             for key, value in (("settings", given), ("versions", versions)):
@@ -155,10 +158,10 @@ class Store:
                     f"INSERT OR REPLACE INTO episodes (rowid, {', '.join(EPISODE_COLUMNS)}) VALUES ({places})",
                     [(rowid, *record[:-1]) for rowid, record in enumerate(records, last + 1)],
                 )
-                for problem, repeat, solution in solved:
-                    database.execute(
-                        f"INSERT INTO solutions VALUES (?, ?{', ?' * len(solution)})", (problem, repeat, *solution)
-                    )
+                for problem, repeat, (facts, *arrays) in solved:
+                    row = (problem, repeat, *facts, *arrays)
+                    columns, places = solution_columns(self.kind), ", ".join("?" * len(row))
+                    database.execute(f"INSERT INTO solutions ({columns}) VALUES ({places})", row)
                 add_to_checksum(database, "episodes", self._checksum("episodes", records) - replaced)
                 if solved:
                     add_to_checksum(database, "solutions", self._checksum("solutions", solved))
@@ -166,7 +169,7 @@ class Store:
                 write_rows(file, database.execute(f"{episode_query(self.kind)} WHERE episodes.rowid > ?", (last,)))
             if self._solution_files:
                 for problem, repeat, solution in solved:
-                    self._solution_files.write(problem, repeat, solution.solution)
+                    self._solution_files.write(problem, repeat, solution.packed)
 
     def _checksum(self, table: str, keyed: Iterable[tuple[Any, ...]]) -> int:
         """Of the rows as they are stored, which is not always as they were given: NaN becomes NULL."""
@@ -175,8 +178,10 @@ class Store:
 
     def keep_solution_files(self) -> None:
         """Write those that an interruption left out, and from now on each as it arrives."""
+        if SOLUTIONS_FOLDER not in self.kind.outputs:
+            return
         names = [name for (name,) in self._database.execute("SELECT name FROM problems ORDER BY problem")]
-        self._solution_files = files = SolutionFiles(self.folder / SOLUTIONS_FOLDER, self.kind, names)
+        self._solution_files = files = SolutionFiles(self.folder, self.kind, names)
         query = "SELECT solution FROM solutions WHERE problem = ? AND repeat = ?"
         for key in self._database.execute("SELECT problem, repeat FROM solutions"):
             if not files.path(*key).exists():
@@ -184,14 +189,10 @@ class Store:
 
     def write_results(self, *, failed_too: bool) -> None:
         """results.csv anew, in order. Failed rows are left out while they are tried again."""
-        query = f"{episode_query(self.kind)} WHERE ? OR {FINISHED} ORDER BY episodes.problem, episodes.repeat"
+        query = f"{episode_query(self.kind)} WHERE ? OR {FINISHED} {IN_ORDER}"
         with writing(self.folder):
             rows = self._database.execute(query, (failed_too,))
             write_table(self.folder / "results.csv", episode_columns(self.kind), rows)
-
-    def write_operators(self, counts: dict[str, int]) -> None:
-        with writing(self.folder):
-            write_table(self.folder / "operators.csv", ("operator", "count"), counts.items())
 
     def write_settings(self) -> None:
         header = read_header(self._database)
@@ -214,7 +215,7 @@ def open_store(
                 stack.enter_context(FileLock(folder / ".lock", timeout=0))
             except Timeout:
                 raise InputError(f"another run is writing to {folder}") from None
-            strangers = [name for name in _OWN_FILES + (SOLUTIONS_FOLDER,) * kind.built if (folder / name).exists()]
+            strangers = [name for name in _OWN_FILES + kind.outputs if (folder / name).exists()]
             if strangers and not ((folder / DATABASE).exists() and (folder / DATABASE).stat().st_size):
                 raise InputError(f"{folder} has {strangers[0]} but no run to resume; choose another folder")
             database = stack.enter_context(closing(connect(folder)))

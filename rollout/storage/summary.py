@@ -1,13 +1,11 @@
 """Plain-text tables of a run. The database does the counting, so a run's size costs no memory."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...problems.kinds import Kind
-from .schema import BELOW_OPTIMUM, ERROR, FINISHED, GAP, INFEASIBLE, episode_tables
-
-if TYPE_CHECKING:
-    from .results import Results
+from .database import StoredRun
+from .schema import BELOW_OPTIMUM, FINISHED, INFEASIBLE, episode_tables, sql
 
 _MOST_ROWS = 30
 
@@ -21,26 +19,19 @@ class _Column(NamedTuple):
 
 def _columns(kind: Kind) -> list[_Column]:
     counts = [_Column("episodes", "count(*)", "{:,}"), _Column("failed", f"sum(NOT {FINISHED})", "{:,}")]
-    measures = [
-        _Column("reward", "avg(reward)", "{:.4f}"),
-        _Column("score", "avg(score)", "{:.4f}"),
-        _Column("solved", f"avg({GAP if kind.built else ERROR} <= {kind.targets[-1]:g})", "{:.0%}"),
-        _Column(kind.steps, f"avg(CASE WHEN {FINISHED} THEN evaluations END)", "{:,.0f}"),
-        _Column("seconds", f"avg(CASE WHEN {FINISHED} THEN seconds END)", "{:.3f}"),
-    ]
-    cost = _Column("best cost", "avg(best_cost)", "{:.8g}", pooled=False)
-    if not kind.built:
-        return [*counts, *measures, cost]
-    facts = [_Column(name.replace("_", " "), f"round(avg({name}), 1)", "{:,.7g}") for name in kind.facts]
-    known = _Column("best known", "avg(optimum)", "{:.8g}", pooled=False)
-    return [
-        *counts,
-        *measures[3:],
-        *facts,
-        cost._replace(pooled=True),
-        known,
-        _Column("gap", f"avg({GAP})", "{:z.2f}%"),
-    ]
+    columns = {
+        "reward": [_Column("reward", "avg(reward)", "{:.4f}")],
+        "score": [_Column("score", "avg(score)", "{:.4f}")],
+        "solved": [_Column("solved", f"avg({sql(kind.error)} <= {kind.targets[-1]:g})", "{:.0%}")],
+        "steps": [_Column(kind.steps, f"avg(CASE WHEN {FINISHED} THEN evaluations END)", "{:,.0f}")],
+        "seconds": [_Column("seconds", f"avg(CASE WHEN {FINISHED} THEN seconds END)", "{:.3f}")],
+        "facts": [_Column(name.replace("_", " "), f"round(avg({name}), 1)", "{:,.7g}") for name in kind.facts],
+        "best cost": [_Column("best cost", "avg(best_cost)", "{:.8g}", pooled=False)],
+        "mean cost": [_Column("best cost", "avg(best_cost)", "{:.8g}")],
+        "best known": [_Column("best known", "avg(optimum)", "{:.8g}", pooled=False)],
+        "gap": [_Column("gap", f"avg({sql('gap')})", "{:z.2f}%")],
+    }
+    return counts + [column for name in kind.summary for column in columns[name]]
 
 
 def printable(text: str, width: int = 400) -> str:
@@ -56,14 +47,14 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def _means_table(results: "Results") -> str:
+def _means_table(results: StoredRun) -> str:
     """A row for each problem, or for each size if they are many, and one for all."""
     kind, columns = results.kind, _columns(results.kind)
     by_problem = results.shape[0] <= _MOST_ROWS
     columns = [column for column in columns if by_problem or column.pooled]
     means = f"{', '.join(column.mean for column in columns)} FROM {episode_tables(kind)}"
     [overall] = results.rows(f"SELECT {means}")
-    shown = [place for place, mean in enumerate(overall) if mean is not None or not kind.built]
+    shown = [place for place, mean in enumerate(overall) if mean is not None or kind.shows_empty_means]
 
     def cells(values: Sequence[float | None]) -> list[str]:
         return ["-" if values[place] is None else columns[place].style.format(values[place]) for place in shown]
@@ -80,7 +71,7 @@ def _means_table(results: "Results") -> str:
     return table([[kind.size, *heads], *rows, ["all", *last]])
 
 
-def pipelines_text(results: "Results", most: int) -> str:
+def pipelines_text(results: StoredRun, most: int) -> str:
     query = "SELECT pipeline, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' GROUP BY 1"
     chosen = list(results.rows(f"{query} ORDER BY 2 DESC, 1 LIMIT ?", most))
     if not chosen:
@@ -89,20 +80,20 @@ def pipelines_text(results: "Results", most: int) -> str:
     return "\n".join([head, *(f"{count:>7,} x {printable(text, 2000)}" for text, count, _ in chosen)])
 
 
-def _count_and_example(results: "Results", condition: str) -> str:
+def _count_and_example(results: StoredRun, condition: str) -> str:
     query = f"SELECT count(*), min(problem), name FROM episodes JOIN problems USING (problem) WHERE {condition}"
     [(count, _, name)] = results.rows(query)
     return f"{count:,} (such as on {printable(name, 40)})" if count else ""
 
 
-def below_optimum_text(results: "Results") -> str:
-    """Empty unless a function's best cost is below its stated optimum. A best known route or tree may be beaten."""
-    if results.kind.built or not (found := _count_and_example(results, BELOW_OPTIMUM)):
+def below_optimum_text(results: StoredRun) -> str:
+    """Empty unless a best cost is below a stated optimum that cannot be beaten."""
+    if results.kind.beatable or not (found := _count_and_example(results, BELOW_OPTIMUM)):
         return ""
     return f"Episodes that went below the stated optimum, so that it is wrong, and so are their scores: {found}"
 
 
-def _warnings(results: "Results") -> str:
+def _warnings(results: StoredRun) -> str:
     lines = []
     query = f"""SELECT status, count(*), min(problem), name, repeat, cause FROM episodes JOIN problems USING (problem)
                WHERE NOT {FINISHED} GROUP BY status"""
@@ -111,7 +102,7 @@ def _warnings(results: "Results") -> str:
     if lines:
         lines.insert(0, "Failed episodes, which the means leave out:")
     if infeasible := results.one("SELECT count(*) FROM episodes WHERE status = ?", INFEASIBLE):
-        what = "solution" if results.kind.built else "point"
+        what = results.kind.result
         lines.append(
             f"Episodes with the status {INFEASIBLE}, which found no feasible {what} and have reward 0: {infeasible:,}"
         )
@@ -129,5 +120,5 @@ def _warnings(results: "Results") -> str:
     return "\n".join(lines)
 
 
-def summary_text(results: "Results") -> str:
+def summary_text(results: StoredRun) -> str:
     return "\n\n".join(filter(None, [_means_table(results), pipelines_text(results, 3), _warnings(results)]))

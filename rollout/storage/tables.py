@@ -7,8 +7,9 @@ from typing import IO, Any
 
 from ...problems.atomic import replacing
 from ...problems.kinds import Kind
-from .schema import GAP, episode_tables
+from .schema import episode_tables, sql
 
+IN_ORDER = "ORDER BY episodes.problem, episodes.repeat"
 _COLUMNS = (
     *("problem", "dim", "repeat", "budget", "evaluations", "reward", "score", "best_cost", "seconds", "status"),
     *("pipeline", "family", "optimum", "violation", "generations", "cause"),
@@ -16,12 +17,12 @@ _COLUMNS = (
 
 
 def episode_columns(kind: Kind) -> tuple[str, ...]:
-    return (*_COLUMNS, "gap", *kind.facts) if kind.built else (*_COLUMNS, "noisy")
+    return (*_COLUMNS, *kind.measures, *kind.facts, *kind.flags)
 
 
 def episode_query(kind: Kind) -> str:
     """Selects `episode_columns`."""
-    values = ({"problem": "name", "gap": GAP}.get(column, column) for column in episode_columns(kind))
+    values = ("name" if column == "problem" else sql(column) for column in episode_columns(kind))
     return f"SELECT {', '.join(values)} FROM {episode_tables(kind)}"
 
 

@@ -12,7 +12,8 @@ from optloom.agents.routing.gradients import greedy_costs
 from optloom.agents.routing.policy import shipped_route_policy
 from optloom.agents.routing.sampler import Sampler
 from optloom.agents.routing.solutions import Drafts, polished
-from optloom.agents.routing.solver import PIPELINES, read_method, solve
+from optloom.agents.routing.solver import PIPELINES, RouteBuilder
+from optloom.agents.solver import SolverOptions
 from optloom.problems.errors import InputError
 from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.generator import generated_routing
@@ -22,7 +23,7 @@ from scipy.spatial.distance import cdist
 
 
 def solved(problem, pipeline=None, budget=16, seed=0, policy="default"):
-    return solve(problem, read_method(pipeline, policy), budget, seed)
+    return RouteBuilder(SolverOptions(pipeline, policy)).solve(problem, budget, seed)
 
 
 def cheapest_of_all(problem):
@@ -103,7 +104,7 @@ def test_an_episode_follows_its_seed_and_budget_and_leaves_global_state_alone():
     problem, state = generated_routing("cvrp", 30, 0, 0), torch.get_rng_state()
     first, again, other = (solved(problem, budget=131, seed=seed) for seed in (1, 1, 2))
     assert first.solution == again.solution and first.start_cost == again.start_cost != other.start_cost
-    assert first.constructions == 131 and 1 == first.trace.evaluations[0] <= first.trace.evaluations[-1] <= 131
+    assert first.steps == 131 and 1 == first.trace.evaluations[0] <= first.trace.evaluations[-1] <= 131
     assert (np.diff(first.trace.costs) < 0).all() and first.trace.costs[-1] == check(problem, first.solution)
     assert torch.equal(state, torch.get_rng_state())
 

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 import torch
 from optloom.agents.nn.storage import save_arrays
+from optloom.agents.solver import SolverOptions
 from optloom.agents.trees import lookahead, network, search
 from optloom.agents.trees.choices import NODE, Best, Choices
 from optloom.agents.trees.forests import ACTION, INNER, UNBUILT, branching_returns, measures_of, tree_of
 from optloom.agents.trees.hicuts import hicuts
 from optloom.agents.trees.learner import Training
 from optloom.agents.trees.lookahead import FIRST_PARTITION, LAST_RESORT, MOVES, look_ahead
+from optloom.agents.trees.options import read_method
 from optloom.agents.trees.sampler import Job, sample
-from optloom.agents.trees.solver import read_method, solve
+from optloom.agents.trees.solver import TreeBuilder
 from optloom.problems.errors import InputError
 from optloom.problems.packets import RuleSet, Tree, generated_rules
 from optloom.problems.packets.checking import check
@@ -23,6 +25,10 @@ from optloom.problems.packets.rules import WIDTHS
 CUT, PARTITION = 0, FIRST_PARTITION
 FIREWALL = generated_rules("firewall", 150)
 OPEN = np.stack([0 * WIDTHS, WIDTHS], axis=1)
+
+
+def solve(problem, pipeline, budget, seed):
+    return TreeBuilder(SolverOptions(pipeline)).solve(problem, budget, seed)
 
 
 def trees_of(built):
@@ -61,11 +67,11 @@ def test_hicuts_agrees_with_a_naive_version(style):
 @pytest.mark.parametrize("style", ["access", "firewall", "chain"])
 def test_learned_trees_beat_hicuts_within_the_cap_and_classify_correctly(style):
     problem = generated_rules(style, 200, seed=1)
-    (baseline,) = trees_of(solve(problem, read_method("hicuts"), 60, 0))
-    built = solve(problem, read_method(), 60, 0)
+    (baseline,) = trees_of(solve(problem, "hicuts", 60, 0))
+    built = solve(problem, None, 60, 0)
     trees = trees_of(built)
     check(problem, trees, 100_000)
-    assert built.constructions == 60 and built.trace.evaluations[0] == 1
+    assert built.steps == 60 and built.trace.evaluations[0] == 1
     assert built.start_cost == baseline.measures.accesses and (np.diff(built.trace.costs) < 0).all()
     assert built.trace.costs[-1] == trees[0].measures.accesses <= 0.75 * baseline.measures.accesses
     assert trees[0].bytes_per_rule <= 2 * baseline.bytes_per_rule
@@ -73,7 +79,7 @@ def test_learned_trees_beat_hicuts_within_the_cap_and_classify_correctly(style):
 
 
 def test_a_seed_decides_the_result():
-    first, again, other = (solve(FIREWALL, read_method(), 20, seed).solution for seed in (1, 1, 2))
+    first, again, other = (solve(FIREWALL, None, 20, seed).solution for seed in (1, 1, 2))
     assert first == again != other
 
 
@@ -81,14 +87,14 @@ def test_a_seed_decides_the_result():
     ("builder", "partition"), list(product(["hicuts", "learned"], ["efficuts", "cutsplit", "none"]))
 )
 def test_root_partitions_keep_priorities_and_nothing_else_partitions(builder, partition):
-    trees = trees_of(solve(FIREWALL, read_method(f"{builder}(partition={partition})"), 20, 0))
+    trees = trees_of(solve(FIREWALL, f"{builder}(partition={partition})", 20, 0))
     check(FIREWALL, trees, 10_000)
     assert all(np.flatnonzero(tree.kinds == 5).tolist() == [0] * (partition != "none") for tree in trees)
 
 
 def test_weights_move_the_best_tree_along_the_trade_off():
     quick, small, steady = (
-        solve(FIREWALL, read_method(f"learned({settings})"), 100, 0) for settings in ("", "size=0.9", "updates=0.9")
+        solve(FIREWALL, f"learned({settings})", 100, 0) for settings in ("", "size=0.9", "updates=0.9")
     )
     (accesses, size, updates), small_tree, steady_tree = (trees_of(own)[0].measures for own in (quick, small, steady))
     assert small_tree.bytes < size and small_tree.accesses > accesses and steady_tree.updates < updates
@@ -142,13 +148,13 @@ def test_rules_that_no_action_separates_still_get_a_tree():
     problem = RuleSet("staggered", boxes)
     ground = Ground.of(problem)
     assert np.flatnonzero(look_ahead(ground.rules, ground.root, np.array([0]), 1024, True).allowed) == [LAST_RESORT]
-    check(problem, trees_of(solve(problem, read_method("learned(cap=1000)"), 5, 0)), 5000)
+    check(problem, trees_of(solve(problem, "learned(cap=1000)", 5, 0)), 5000)
 
 
 @pytest.mark.parametrize("copies", [1, 30, 600])
 def test_copies_of_one_rule_need_no_search(copies):
     problem = RuleSet("same", np.tile(OPEN, (copies, 1, 1)))
-    trees = trees_of(solve(problem, read_method(), 5, 0))
+    trees = trees_of(solve(problem, None, 5, 0))
     check(problem, trees, 500)
     assert trees[0].measures.accesses == len(trees[0].members) == 1
 
@@ -182,17 +188,17 @@ def test_an_unfinished_tree_is_no_result(monkeypatch):
     limited = hicuts(Ground.of(FIREWALL), max_bytes=50_000)
     assert isinstance(limited, Unfinished) and limited.least_bytes < hicuts(Ground.of(FIREWALL)).measures.bytes
     monkeypatch.setattr(search, "hicuts", lambda _: limited)
-    built = solve(FIREWALL, read_method("hicuts"), 10, 0)
+    built = solve(FIREWALL, "hicuts", 10, 0)
     assert built.solution is None and not len(built.trace.costs)
-    assert trees_of(solve(FIREWALL, read_method(), 40, 0))[0].measures.bytes <= 2 * limited.least_bytes
-    assert solve(FIREWALL, read_method("learned(cap=0.001)"), 10, 0).solution is None
+    assert trees_of(solve(FIREWALL, None, 40, 0))[0].measures.bytes <= 2 * limited.least_bytes
+    assert solve(FIREWALL, "learned(cap=0.001)", 10, 0).solution is None
 
 
 def test_a_search_that_can_finish_nothing_stops_early_with_the_tree_of_hicuts(monkeypatch):
     monkeypatch.setattr(search, "MAX_NODES", 2)
-    built = solve(FIREWALL, read_method(), 1000, 0)
-    assert built.constructions == 1 + search.FIRST_TREE_ATTEMPTS
-    assert built.solution == solve(FIREWALL, read_method("hicuts"), 1, 0).solution
+    built = solve(FIREWALL, None, 1000, 0)
+    assert built.steps == 1 + search.FIRST_TREE_ATTEMPTS
+    assert built.solution == solve(FIREWALL, "hicuts", 1, 0).solution
 
 
 def test_on_a_chain_the_branching_advantage_is_the_generalised_one():

@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 import optloom
 import pytest
-from optloom.problems import InputError
-from optloom.problems.routing import lines
+from optloom.problems import InputError, lines
 from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.files import read_routing, read_solution, solution_text
 from optloom.problems.selection import choose_problems

@@ -1,10 +1,13 @@
-from optloom import Pipeline, Problem
+from optloom import Problem
+from optloom.agents.solver import SolverOptions
+from optloom.problems.kinds import FUNCTIONS
 from optloom.rollout.cluster import ATTEMPTS, Pool
 from optloom.rollout.cluster.worker import TaskLost
+from optloom.rollout.run.function_solvers import PipelineSolver
 from optloom.rollout.run.scheduler import MAX_CHUNK, Scheduler
-from optloom.rollout.run.tasks import Answer, Job, Work, failure, ray_ela
+from optloom.rollout.run.tasks import Answer, Job, bare_record, ray_ela
 
-JOB = Job([Problem(sum, [(0, 1)])], 10, 0, Pipeline.parse("cma"), None, None, "cma", None, False)
+JOB = Job(FUNCTIONS, [Problem(sum, [(0, 1)])], PipelineSolver(SolverOptions("cma")), 10, 0, None, False)
 
 
 class SimulatedPool(Pool):
@@ -17,15 +20,15 @@ class SimulatedPool(Pool):
 
     def submit(self, task, arguments, **_):
         _, works, time_slice = arguments
-        self.chunks.append((task, [work.repeat for work in works]))
+        self.chunks.append((task, [work.start.repeat for work in works]))
 
         def answer():
-            if any(work.repeat == self.cursed for work in works):
+            if any(work.start.repeat == self.cursed for work in works):
                 raise TaskLost("died")
             items, spent = [], 0
             for work in works:
-                items.append(work if task is ray_ela else failure(work, "ok", ""))
-                if (spent := spent + self.seconds(work.repeat)) > time_slice:
+                items.append(work if task is ray_ela else bare_record(work, "ok", ""))
+                if (spent := spent + self.seconds(work.start.repeat)) > time_slice:
                     break
             return Answer(items, spent)
 
@@ -35,8 +38,8 @@ class SimulatedPool(Pool):
 def schedule(pool, count):
     """The records, and the most episodes that were ever begun but unfinished."""
     begun, records, most_open = [], [], 0
-    pending = (begun.append(Work(0, repeat)) or (0, repeat) for repeat in range(count))
-    for batch in Scheduler(pool, JOB, None, pending, count).batches():
+    pending = (begun.append(repeat) or (0, repeat) for repeat in range(count))
+    for batch in Scheduler(pool, JOB, pending, count).batches():
         records += batch
         most_open = max(most_open, len(begun) - len(records))
     assert sorted(record.repeat for record in records) == list(range(count))

@@ -186,7 +186,7 @@ def everything(results):
     arrays = [getattr(results, name) for name in [*names.split(), "noisy", "gap", "best_x", "features", "hits"]]
     keys = list(np.ndindex(results.shape))
     arrays += [part for key in keys for part in vars(results.trace(*key)).values()]
-    built = [results.solution(*key) for key in keys if results.kind.built]
+    built = [results.solution(*key) for key in keys if results.kind.facts]
     arrays += results.maps(99).values()
     return repr([[array.tolist() for array in arrays], built, results.problems, results.settings, results.summary()])
 

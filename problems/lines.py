@@ -1,13 +1,12 @@
 """The lines of an instance file, each of which can name itself in an error."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ..errors import InputError
+from .errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
 MAX_NUMBER = 1e12  # Sums of whole numbers up to this stay exact.
@@ -42,16 +41,6 @@ class Line:
         if len(words) != len(names):
             raise self.error(f"expected {len(names)} values ({', '.join(names)}), not {self.text[:60]!r}")
         return words
-
-
-@contextmanager
-def blaming(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None]:
-    """Gives a line to what `Routing` refuses: that of the task, place or depot which it names, else the fleet's."""
-    try:
-        yield
-    except InputError as error:
-        named = re.search(r"(task|place) (\d+)|depot", str(error))
-        raise (sources[named[1] or "task"][int(named[2] or 0)] if named else fleet).error(str(error)) from None
 
 
 def read_lines(path: Path) -> Iterator[Line]:
