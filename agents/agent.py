@@ -14,7 +14,7 @@ from .gym.interface import Interface
 from .nn.storage import load_arrays, save_arrays
 
 KIND = "agent"
-AGENT_FILE = "agent.safetensors"  # in a training run's folder
+AGENT_FILE = "agent.safetensors"  # in a training folder
 INPUT_LIMIT = 10.0
 
 
@@ -64,7 +64,7 @@ class Agent:
     def standardise(self, observations: Floats) -> Floats:
         return np.minimum(np.maximum((observations - self.centre) / self.spread, -INPUT_LIMIT), INPUT_LIMIT)
 
-    def think(self, observations: Floats, memory: Floats | None) -> tuple[Floats, Floats]:
+    def predict(self, observations: Floats, memory: Floats | None) -> tuple[Floats, Floats]:
         """Outputs and the new memory, from rows of flat observations."""
         layers = unflatten(self.weights, self.network.shapes)
         return forward(layers, self.standardise(observations), memory, np.tanh)
@@ -98,7 +98,7 @@ def is_agent(path: str | Path) -> bool:
 
 
 def load_agent(path: str | Path) -> Agent:
-    """From its file, or from the folder of a training run."""
+    """From its file, or from a training folder."""
     arrays, record = load_arrays(_file(path), KIND)
     try:
         sizes = record.pop("network")

@@ -11,7 +11,7 @@ from ..problems.errors import InputError
 from .designer.decoder import PipelineWriting, Place, syntax_of
 from .designer.network import Transformer
 from .designer.vocabulary import BLANK
-from .nn.decoding import Array, Choice, Scores, decode, greedy
+from .nn.decoding import Array, Choice, Scores, check_device, decode, greedy
 from .policy import Designer, Policy
 
 BATCH = 128  # rows whose keys and values stay in the processor's cache
@@ -30,17 +30,6 @@ def network_inputs(designer: Designer, features: ArrayLike) -> NDArray[np.float3
     names = list(DESIGNER_FEATURES)
     columns = [names.index(name) if name in names else -1 for name in designer.features]
     return np.ascontiguousarray(np.pad(given, [(0, 0), (0, 1)])[:, columns])
-
-
-def check_device(device: str) -> None:
-    if device == "cpu":
-        return
-    import torch
-
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"cannot use the device {device!r}: {str(error).splitlines()[0]:.120}") from error
 
 
 def _scores(designer: Designer, inputs: NDArray[np.float32], device: str) -> Scores:

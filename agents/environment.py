@@ -169,7 +169,7 @@ def as_controller(policy: Agent | Callable[[Singles], Any]) -> Callable[[Floats]
         raise InputError("a controller is a function of the observations alone, so the agent cannot be recurrent")
 
     def act(observations: Floats) -> Any:
-        outputs, _ = policy.think(interface.flat(_observed(observations))[None], None)
+        outputs, _ = policy.predict(interface.flat(_observed(observations))[None], None)
         return interface.action(interface.decide(outputs[0]))
 
     return act

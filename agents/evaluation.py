@@ -1,4 +1,4 @@
-"""Greedy evaluation: a seeded run of a policy over a vector environment, for a fixed number of steps."""
+"""Greedy evaluation: a policy plays a seeded vector environment, for a fixed number of steps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def evaluate(
 
     A callable policy maps the batch of observations to logits (lanes, options), or to continuous actions.
     `info["action_mask"]` is honoured. A fixed horizon completes more short episodes than long ones; with `episodes`,
-    only that many count in each lane, and the run ends once all lanes have them.
+    only that many count in each lane, and the evaluation ends once all lanes have them.
     """
     if not isinstance(envs, VectorEnv):
         raise InputError(f"evaluation needs a vector environment (gymnasium.make_vec), not {type(envs).__name__}")
@@ -115,7 +115,7 @@ class _Actor:
         interface, lanes = self.interface, self.envs.num_envs
         if isinstance(self.policy, Agent):
             rows = np.stack([interface.flat(row) for row in iterate(self.envs.observation_space, observations)])
-            outputs, self.memory = self.policy.think(rows, self.memory)
+            outputs, self.memory = self.policy.predict(rows, self.memory)
             return interface.stretch(outputs)
         scores = np.asarray(self.policy(observations), dtype=np.float64)
         if scores.shape[:1] != (lanes,) or scores.size != lanes * interface.outputs:

@@ -16,7 +16,7 @@ from .designer.vocabulary import BLANK, is_default_level, registry_tokens
 from .nn.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
-POLICY_FILE = "policy.safetensors"  # in a training run's folder
+POLICY_FILE = "policy.safetensors"  # in a training folder
 # Low enough that a new token changes no design before it is trained.
 NEWCOMER_BIAS = -8.0
 # An operator that training never met is then mostly tried with its textbook knobs.
@@ -79,7 +79,7 @@ def save_policy(policy: Policy, path: str | Path) -> None:
 
 
 def load_policy(source: str | os.PathLike[str] | Policy = "default") -> Policy:
-    """'default' (the shipped weights), 'untrained', a policy file, or the folder of a training run."""
+    """'default' (the shipped weights), 'untrained', a policy file, or a training folder."""
     if isinstance(source, Policy):
         return source
     if source == "untrained":

@@ -26,7 +26,7 @@ _PRIORITY = ".priority"
 
 
 @dataclass(frozen=True)
-class _Lessons:
+class _Decisions:
     observations: torch.Tensor  # (decision, island, observation and a constant)
     log_claims: torch.Tensor  # (decision, island)
     credit: torch.Tensor  # (decision, island)
@@ -38,7 +38,7 @@ def _priority_heads(pipeline: Pipeline) -> list[list[str]]:
     return [[head for name in island for head in head_names(name) if head.endswith(_PRIORITY)] for island in names]
 
 
-def _lessons(episodes: Sequence[Hindsight], heads: list[str]) -> _Lessons:
+def _decisions(episodes: Sequence[Hindsight], heads: list[str]) -> _Decisions:
     leaders = np.zeros((len(episodes), MAX_ISLANDS, len(heads)), np.float32)
     for row, episode in enumerate(episodes):
         for island, names in enumerate(_priority_heads(episode.pipeline)):
@@ -47,7 +47,7 @@ def _lessons(episodes: Sequence[Hindsight], heads: list[str]) -> _Lessons:
         torch.from_numpy(np.concatenate([getattr(episode, name) for episode in episodes]))
         for name in ("observations", "claims", "credit")
     )
-    return _Lessons(
+    return _Decisions(
         torch.nn.functional.pad(observations, (0, 1), value=1),
         (claims + 1e-30).log(),
         credit,
@@ -66,22 +66,22 @@ def fit_priorities(
     if not sum(len(episode.credit) for episode in episodes):
         return weights, 0.0
     heads = sorted({head for episode in episodes for island in _priority_heads(episode.pipeline) for head in island})
-    lessons = _lessons(episodes, heads)
+    decisions = _decisions(episodes, heads)
     shared = any(values.any() for name, values in weights.items() if "." in name and not name.endswith(_PRIORITY))
     hidden = torch.tensor(weights["hidden"], dtype=torch.float32, requires_grad=not shared)
     start = np.array([weights.get(head, np.zeros(HEAD_SIZE)) for head in heads])
     logit_heads = torch.tensor(LOG_WEIGHT_RANGE * start, dtype=torch.float32, requires_grad=True)
     # Drawing decisions by their credit leaves each batch equally informative.
-    odds = lessons.credit.sum(dim=1).double().numpy()
+    odds = decisions.credit.sum(dim=1).double().numpy()
     steps = min(STEPS, 10 + len(odds) // 20)
     optimizer = torch.optim.AdamW([hidden, logit_heads], LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.02, steps)
     losses = []
     for rows in torch.from_numpy(rng.choice(len(odds), (steps, BATCH), p=odds / odds.sum())):
-        seen, credit = lessons.observations[rows], lessons.credit[rows]
+        seen, credit = decisions.observations[rows], decisions.credit[rows]
         inputs = torch.cat([seen, torch.nn.functional.softsign(seen @ hidden.T)], dim=-1)
-        logits = (inputs * (lessons.leaders[rows] @ logit_heads)).sum(dim=-1)
-        log_shares = (lessons.log_claims[rows] + logits.clamp(-LOG_WEIGHT_RANGE, LOG_WEIGHT_RANGE)).log_softmax(dim=1)
+        logits = (inputs * (decisions.leaders[rows] @ logit_heads)).sum(dim=-1)
+        log_shares = (decisions.log_claims[rows] + logits.clamp(-LOG_WEIGHT_RANGE, LOG_WEIGHT_RANGE)).log_softmax(dim=1)
         loss = -(credit / credit.sum(dim=1, keepdim=True) * log_shares).sum(dim=1).mean()
         optimizer.zero_grad()
         # Shares only see differences, so keep the logits in the middle of their range.

@@ -29,7 +29,7 @@ def unflatten(flat: Floats, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, 
 
 
 @dataclass(frozen=True)
-class Brood:
+class Offspring:
     """One generation. Only parents are held as weights; the agent in a slot is a parent, a seed and a sign."""
 
     parents: Floats  # (parents, weights)
@@ -50,13 +50,13 @@ class Strategy(Protocol):
 
     state: Arrays
 
-    def breed(self, random: np.random.Generator) -> Brood: ...
+    def ask(self, random: np.random.Generator) -> Offspring: ...
 
-    def learn(self, brood: Brood, fitness: Floats, used: Flags | None = None) -> None:
+    def tell(self, offspring: Offspring, fitness: Floats, used: Flags | None = None) -> None:
         """Take the fitness (slots, episodes), higher being better, and which weights each episode could depend on."""
 
-    def forebears(self, brood: Brood) -> Ints:
-        """For each slot of a new brood, the slot of the generation before that it inherits from."""
+    def parent_slots(self, offspring: Offspring) -> Ints:
+        """For each slot of a new offspring, the slot of the generation before that it inherits from."""
 
 
 def rank(fitness: Floats) -> Ints:
@@ -86,19 +86,20 @@ class Truncation:
         parents = np.tile(self.start, (self.parents, 1))
         self.state = {"champion": self.start.copy(), "parents": parents, "slots": np.arange(self.parents)}
 
-    def breed(self, random: np.random.Generator) -> Brood:
+    def ask(self, random: np.random.Generator) -> Offspring:
         # Shuffled, so that in two populations the best do not only ever meet each other.
         births = random.permutation(self.population)
         signs = (births >= self.elites).astype(np.float64)
-        return Brood(self.state["parents"], self.sigmas, births % self.parents, _seeds(random, self.population), signs)
+        seeds = _seeds(random, self.population)
+        return Offspring(self.state["parents"], self.sigmas, births % self.parents, seeds, signs)
 
-    def learn(self, brood: Brood, fitness: Floats, used: Flags | None = None) -> None:
+    def tell(self, offspring: Offspring, fitness: Floats, used: Flags | None = None) -> None:
         slots = rank(fitness)[: self.parents]
-        parents = np.stack([brood.weights(slot) for slot in slots])
+        parents = np.stack([offspring.weights(slot) for slot in slots])
         self.state = {"champion": parents[0], "parents": parents, "slots": slots}
 
-    def forebears(self, brood: Brood) -> Ints:
-        return np.asarray(self.state["slots"][brood.parent_of])
+    def parent_slots(self, offspring: Offspring) -> Ints:
+        return np.asarray(self.state["slots"][offspring.parent_of])
 
 
 @dataclass
@@ -127,17 +128,17 @@ class Antithetic:
             "slots": np.zeros(1, np.int64),
         }
 
-    def breed(self, random: np.random.Generator) -> Brood:
+    def ask(self, random: np.random.Generator) -> Offspring:
         pairs = self.population // 2
         seeds, signs = _seeds(random, pairs).repeat(2), np.tile([1.0, -1.0], pairs)
-        return Brood(self.state["centre"][None], self.sigmas, np.zeros(self.population, np.int64), seeds, signs)
+        return Offspring(self.state["centre"][None], self.sigmas, np.zeros(self.population, np.int64), seeds, signs)
 
-    def learn(self, brood: Brood, fitness: Floats, used: Flags | None = None) -> None:
+    def tell(self, offspring: Offspring, fitness: Floats, used: Flags | None = None) -> None:
         differences = _scaled_differences(fitness)
         gradient = np.zeros_like(self.start)
         for pair, by_episode in enumerate(differences):
             credit = by_episode.sum() if used is None else by_episode @ used[2 * pair]
-            gradient += credit * brood.noise(2 * pair)
+            gradient += credit * offspring.noise(2 * pair)
         gradient /= np.sqrt(differences.size)
 
         old = self.state
@@ -153,7 +154,7 @@ class Antithetic:
             "slots": rank(fitness)[:1],
         }
 
-    def forebears(self, brood: Brood) -> Ints:
+    def parent_slots(self, offspring: Offspring) -> Ints:
         # All inherit from the best slot, so that the two of a pair start alike.
         return self.state["slots"].repeat(self.population)
 

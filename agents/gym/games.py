@@ -124,7 +124,7 @@ class _Against(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         theirs, (seen, mask) = self._theirs, self._their_view
-        outputs, self._memory = self._opponent.think(theirs.flat(seen)[None], self._memory)
+        outputs, self._memory = self._opponent.predict(theirs.flat(seen)[None], self._memory)
         reply = theirs.action(theirs.decide(theirs.stretch(outputs[0]), mask))
         observations, reward, terminated, truncated, info = self.env.step((action, reply))
         observation, info = self._view(observations, info)

@@ -10,7 +10,7 @@ import numpy as np
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
 from ..agent import Agent, Network, forward
-from .evolution import Brood, unflatten
+from .evolution import Offspring, unflatten
 from .games import OPPONENT_REWARD_KEY, Env, Game
 from .interface import Interface
 
@@ -18,20 +18,20 @@ from .interface import Interface
 MAX_INHERITED_STEPS = 10_000
 PROBE_STEPS = 1000
 
-Think = Callable[[Floats, Floats], tuple[Floats, Floats]]
+Forward = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
 class Rules:
     game: Game
-    players: tuple[Agent, ...]  # their networks and input scales; the weights come from the broods
+    players: tuple[Agent, ...]  # their networks and input scales; the weights come from the populations
     horizon: int
     keep_environment: bool = False
     keep_memory: bool = False
 
 
 @dataclass(frozen=True)
-class Legacy:
+class Inheritance:
     """What one lane leaves to a child. The environment is held as the way to it, so no state is ever pickled."""
 
     memory: Floats  # (players, hidden)
@@ -44,7 +44,7 @@ class Legacy:
 class Played:
     fitness: Floats  # (players, slots, episodes)
     steps: int
-    legacies: list[list[Legacy]]  # by slot and episode; empty if nothing is kept
+    inheritances: list[list[Inheritance]]  # by slot and episode; empty if nothing is kept
 
 
 class _Lane:
@@ -71,18 +71,18 @@ class _Lane:
     def observation(self, player: int) -> Floats:
         return self.interfaces[player].flat(self.views[player][0])
 
-    def replay(self, legacy: Legacy) -> None:
-        self.reset(legacy.seed)
+    def replay(self, inheritance: Inheritance) -> None:
+        self.reset(inheritance.seed)
         first = self.interfaces[0].decision_size
-        for row in legacy.decisions:
+        for row in inheritance.decisions:
             self.step([row[:first], row[first:]][: len(self.interfaces)])
-        if not np.array_equal(self.observation(0), legacy.observation, equal_nan=True):
+        if not np.array_equal(self.observation(0), inheritance.observation, equal_nan=True):
             raise InputError(f"environment transfer needs {self.game.spec.id} to repeat itself from a seed and actions")
 
-    def legacy(self, memory: Floats, with_environment: bool) -> Legacy:
+    def inheritance(self, memory: Floats, with_environment: bool) -> Inheritance:
         width = sum(interface.decision_size for interface in self.interfaces)
         decisions = np.reshape(self.decisions if with_environment else [], (-1, width))
-        return Legacy(memory, self.seed, decisions, self.observation(0))
+        return Inheritance(memory, self.seed, decisions, self.observation(0))
 
 
 def new_players(game: Game, hidden: int, recurrent: bool, random: np.random.Generator) -> tuple[Agent, ...]:
@@ -108,13 +108,13 @@ def new_players(game: Game, hidden: int, recurrent: bool, random: np.random.Gene
 
 def play(
     rules: Rules,
-    broods: Sequence[Brood],
+    populations: Sequence[Offspring],
     slots: Sequence[int],
     seeds: Ints,
-    legacies: Sequence[Sequence[Legacy]] = (),
+    inheritances: Sequence[Sequence[Inheritance]] = (),
     device: str | None = None,
 ) -> Played:
-    """Play these slots, of one brood per player, on the episodes `seeds` (slots, episodes).
+    """Play these slots, of one offspring per player, on the episodes `seeds` (slots, episodes).
 
     Without a `device` they play one after another in NumPy. With one they advance together, and each step is one
     batched torch forward pass per player.
@@ -127,20 +127,20 @@ def play(
         parts = []
         for start in range(0, len(slots), together):
             part = slice(start, start + together)
-            thinkers = [
-                _thinker(agent.network, np.stack([brood.weights(slot) for slot in slots[part]]), device)
-                for agent, brood in zip(rules.players, broods, strict=True)
+            passes = [
+                _forward_pass(agent.network, np.stack([offspring.weights(slot) for slot in slots[part]]), device)
+                for agent, offspring in zip(rules.players, populations, strict=True)
             ]
-            parts.append(_play_together(rules, thinkers, lanes, seeds[part], legacies[part]))
+            parts.append(_play_together(rules, passes, lanes, seeds[part], inheritances[part]))
     return join(parts)
 
 
 def join(parts: Sequence[Played]) -> Played:
     fitness = np.concatenate([part.fitness for part in parts], axis=1)
-    return Played(fitness, sum(part.steps for part in parts), [slot for part in parts for slot in part.legacies])
+    return Played(fitness, sum(part.steps for part in parts), [slot for part in parts for slot in part.inheritances])
 
 
-def _thinker(network: Network, weights: Floats, device: str | None) -> Think:
+def _forward_pass(network: Network, weights: Floats, device: str | None) -> Forward:
     layers = unflatten(weights, network.shapes)
     if device is None:
         return lambda inputs, memory: forward(layers, inputs, memory, np.tanh)
@@ -149,16 +149,20 @@ def _thinker(network: Network, weights: Floats, device: str | None) -> Think:
 
     tensors = {name: torch.tensor(layer, device=device) for name, layer in layers.items()}
 
-    def think(inputs: Floats, memory: Floats) -> tuple[Floats, Floats]:
+    def on_device(inputs: Floats, memory: Floats) -> tuple[Floats, Floats]:
         remembered = torch.as_tensor(memory, device=device) if network.recurrent else None
         outputs, hidden = forward(tensors, torch.as_tensor(inputs, device=device), remembered, torch.tanh)
         return outputs.cpu().numpy(), hidden.cpu().numpy() if network.recurrent else memory
 
-    return think
+    return on_device
 
 
 def _play_together(
-    rules: Rules, thinkers: Sequence[Think], lanes: Sequence[_Lane], seeds: Ints, legacies: Sequence[Sequence[Legacy]]
+    rules: Rules,
+    passes: Sequence[Forward],
+    lanes: Sequence[_Lane],
+    seeds: Ints,
+    inheritances: Sequence[Sequence[Inheritance]],
 ) -> Played:
     """Arrays keep their shape as lanes finish, since a matrix product's rounding can depend on it."""
     slots, episodes = seeds.shape
@@ -169,12 +173,12 @@ def _play_together(
     by_place = dict(zip(np.ndindex(slots, episodes), lanes, strict=True))
     restarts = dict.fromkeys(by_place, 0)
     for (slot, episode), lane in by_place.items():
-        if legacies and rules.keep_environment:
-            lane.replay(legacies[slot][episode])
+        if inheritances and rules.keep_environment:
+            lane.replay(inheritances[slot][episode])
         else:
             lane.reset(int(seeds[slot, episode]))
-        if legacies and rules.keep_memory:
-            memory[:, slot, episode] = legacies[slot][episode].memory
+        if inheritances and rules.keep_memory:
+            memory[:, slot, episode] = inheritances[slot][episode].memory
 
     running, steps = dict(by_place), 0
     for _ in range(rules.horizon):
@@ -182,7 +186,7 @@ def _play_together(
         for player, agent in enumerate(players):
             for place, lane in running.items():
                 observations[player][place] = lane.observation(player)
-            outputs, hidden = thinkers[player](agent.standardise(observations[player]), memory[player])
+            outputs, hidden = passes[player](agent.standardise(observations[player]), memory[player])
             scores.append(interfaces[player].stretch(outputs))
             for place in running if agent.network.recurrent else ():
                 memory[player][place] = hidden[place]
@@ -205,7 +209,7 @@ def _play_together(
 
     left = [
         [
-            by_place[slot, episode].legacy(memory[:, slot, episode], rules.keep_environment)
+            by_place[slot, episode].inheritance(memory[:, slot, episode], rules.keep_environment)
             for episode in range(episodes)
         ]
         for slot in range(slots if rules.keep_environment or rules.keep_memory else 0)

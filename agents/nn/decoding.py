@@ -12,6 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ...problems.errors import InputError
+
 Array = Any  # a NumPy array or a torch tensor
 Scores = Callable[[Array | None], Array]  # the previous actions (None at first) -> logits (rows, actions)
 Choice = Callable[[Array], Array]  # log-probabilities (rows, actions) -> actions (rows,)
@@ -47,6 +49,17 @@ def library_of(array: Array) -> ModuleType:
     import torch
 
     return torch
+
+
+def check_device(device: str) -> None:
+    if device == "cpu":
+        return
+    import torch
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"cannot use the device {device!r}: {str(error).splitlines()[0]:.120}") from error
 
 
 def masked_log_softmax(logits: Array, allowed: Array) -> Array:

@@ -17,18 +17,20 @@ from .policy import RoutePolicy
 
 SAMPLES = 16
 # What a nat of surprise is worth, in steps between neighbours. Without it, samples soon become all alike.
-CURIOSITY = 0.15
+ENTROPY_WEIGHT = 0.15
 
 
-class Lesson(NamedTuple):
-    gradient: Arrays
+class Gradient(NamedTuple):
+    arrays: Arrays  # one for each of the weights
     cost: float  # the mean, with penalties
     infeasible: float  # a share
     entropy: float  # per task
 
 
 @one_torch_thread()
-def lesson(policy: RoutePolicy, problems: Sequence[Routing], rng: np.random.Generator, device: str = "cpu") -> Lesson:
+def policy_gradient(
+    policy: RoutePolicy, problems: Sequence[Routing], rng: np.random.Generator, device: str = "cpu"
+) -> Gradient:
     """Sample each of these equally large problems under a random symmetry, and differentiate the loss."""
     network = network_for(problems[0], policy, device)
     routes = Routes(problems, SAMPLES, device, torch.float32)
@@ -37,7 +39,7 @@ def lesson(policy: RoutePolicy, problems: Sequence[Routing], rng: np.random.Gene
     decoding = decode(routes, scores_of(network, routes, network.encode(routes, layouts), starts), sampler(rng))
     costs = penalised_costs(routes).view(len(problems), SAMPLES)
     surprise = -decoding.log_probabilities.detach().sum(1).view_as(costs)
-    advantages = group_advantages(CURIOSITY * routes.batch.unit[:, 0] * surprise - costs)
+    advantages = group_advantages(ENTROPY_WEIGHT * routes.batch.unit[:, 0] * surprise - costs)
     # Instances differ in scale by orders of magnitude; each should teach as much as any other.
     advantages = advantages / (advantages.std(1, keepdim=True) + 2e-3 * costs.abs().mean(1, keepdim=True) + 1e-30)
     policy_loss(decoding.log_probabilities, advantages.view(-1, 1), decoding.active).backward()
@@ -46,7 +48,7 @@ def lesson(policy: RoutePolicy, problems: Sequence[Routing], rng: np.random.Gene
         for name, weight in network.named_parameters()
     }
     entropy = surprise.mean() / problems[0].dim
-    return Lesson(gradient, float(costs.mean()), 1 - float(routes.feasible().float().mean()), float(entropy))
+    return Gradient(gradient, float(costs.mean()), 1 - float(routes.feasible().float().mean()), float(entropy))
 
 
 def penalised_costs(routes: Routes) -> torch.Tensor:

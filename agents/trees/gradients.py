@@ -8,7 +8,7 @@ import torch
 from ..nn.decoding import masked_log_softmax, policy_loss, taken
 from ..nn.optimizer import Descent, one_torch_thread
 from .network import log_measures, logits
-from .sampler import Lessons
+from .sampler import Experience
 
 BATCH = 256
 PASSES = 2
@@ -17,20 +17,20 @@ MEDIANS_PER_UNIT = 2.0
 MAX_ADVANTAGE = 4.0
 
 
-def learn(descent: Descent, parts: Sequence[Lessons], rng: np.random.Generator) -> dict[str, float]:
+def learn(descent: Descent, parts: Sequence[Experience], rng: np.random.Generator) -> dict[str, float]:
     """From what the present weights sampled. Returns the last step's entropy and error of the critic."""
-    lessons = Lessons(*map(np.concatenate, zip(*parts, strict=True)))
+    experience = Experience(*map(np.concatenate, zip(*parts, strict=True)))
     # By medians, or the charge for one unfinished subtree would drown all else.
-    advantages = lessons.advantages - np.median(lessons.advantages)
+    advantages = experience.advantages - np.median(experience.advantages)
     advantages = (advantages / (MEDIANS_PER_UNIT * np.median(abs(advantages)) + 1e-3)).clip(
         -MAX_ADVANTAGE, MAX_ADVANTAGE
     )
-    lessons = lessons._replace(advantages=advantages - advantages.mean())
+    experience = experience._replace(advantages=advantages - advantages.mean())
     count = len(advantages)
     with one_torch_thread():
         for _ in range(PASSES):
             for rows in np.array_split(rng.permutation(count), -(-count // BATCH)):
-                figures = _step(descent, *(torch.from_numpy(column[rows]) for column in lessons))
+                figures = _step(descent, *(torch.from_numpy(column[rows]) for column in experience))
     return figures
 
 

@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...problems.packets.growth import Ground
+from ...problems.packets.nodes import Nodes
 from ...problems.packets.rules import RuleSet
 from ..nn.storage import Arrays, under_prefix, with_prefix
 from .options import Method
-from .sampler import Sampled, sample
+from .sampler import Job, Sampled, sample
 from .search import TreeSearch
 
 if TYPE_CHECKING:
     from ..nn.optimizer import Descent
 
 JOBS = 4
+# For each rule set, a validation samples at most so many trees, of so many rules together, and of so many nodes each.
+VALIDATION_TREES, VALIDATION_RULES, VALIDATION_NODES = 16, 8000, 20_000
 
 Mapper = Callable[[Callable[..., Sampled], list[tuple[Any, ...]]], Iterable[Sampled]]
 
 
-class Training:
+class TreeLearner:
     """One policy for all the rule sets. A round has `jobs` independent jobs for each, which may run anywhere."""
 
     def __init__(self, problems: Sequence[RuleSet], method: Method, seed: int, jobs: int = JOBS) -> None:
@@ -57,9 +61,15 @@ class Training:
             from .gradients import learn
 
             rng = np.random.default_rng([self.seed, self.rounds, 2**31])
-            figures |= learn(self._descent, [result.lessons for result in results], rng)
+            figures |= learn(self._descent, [result.experience for result in results], rng)
             self.weights = self._descent.weights
         return figures
+
+    def mean_reward(self, mapper: Mapper = starmap) -> float:
+        """Of whole trees that the present weights sample, always with the same draws. The searches never see them."""
+        grounds = [search.ground for search in self.searches if len(search.ground.root.inner())]
+        calls = [(ground, self.method, self.weights, _whole_trees(ground, self.seed)) for ground in grounds]
+        return float(np.mean([result.rewards.mean() for result in mapper(sample, calls)] or 0))
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         arrays = with_prefix("weights", self.weights)
@@ -76,3 +86,12 @@ class Training:
         self._descent = self._descent_from(under_prefix("moments", arrays))
         for number, search in enumerate(self.searches):
             search.restore(under_prefix(f"search{number}", arrays), record["searches"][number])
+
+
+def _whole_trees(ground: Ground, seed: int) -> Job:
+    """Under pressures on size from high to neutral. A large set gets only the high ones, which it can finish under."""
+    rules = int(ground.root.sizes[0])
+    count = int(np.clip(VALIDATION_RULES // rules, 1, VALIDATION_TREES))
+    pressures = np.linspace(1, min(rules / VALIDATION_RULES, 1), count)
+    limits = np.full(count, min(16 * rules, VALIDATION_NODES))
+    return Job(Nodes.joined([ground.root] * count), np.zeros(count, np.int64), pressures, limits, (seed, 2**32))

@@ -18,12 +18,12 @@ from .options import Method
 ROWS_AT_ONCE = 1024
 # The rules that a subtree's nodes may hold together, per node of its limit, and the share that one level may take.
 COPIES_PER_NODE, LEVEL_SHARE = 100, 0.25
-LESSONS = 256
+LEARNED_NODES = 256
 DECAY = 0.8
 # The first action of a subtree is the one that the search varies, so it is drawn more freely.
 FIRST_TEMPERATURE = 2.0
-# A node's chance to be a lesson grows as this power of its rules: large nodes are few, and decide the most.
-LESSON_POWER = 1.4
+# A node's chance to be learned from grows as this power of its rules: large nodes are few, and decide the most.
+SIZE_POWER = 1.4
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Job:
     seed: tuple[int, ...]
 
 
-class Lessons(NamedTuple):
+class Experience(NamedTuple):
     features: Singles
     context: Singles
     allowed: Flags
@@ -53,7 +53,8 @@ class Lessons(NamedTuple):
 class Sampled:
     forest: Ints
     owners: Ints  # the start that each row descends from
-    lessons: Lessons
+    rewards: Floats  # of each start
+    experience: Experience
 
 
 class Frontier:
@@ -128,9 +129,9 @@ class _Sampler:
 
     def _offer(self, outlook: Outlook, actions: Ints, sampled: Singles, temperatures: Singles, sizes: Ints) -> None:
         """Weighted sampling by the largest keys, keeping the features of only those nodes that may still be drawn."""
-        keys = LESSON_POWER * np.log(sizes) + self.rng.gumbel(size=len(sizes))
+        keys = SIZE_POWER * np.log(sizes) + self.rng.gumbel(size=len(sizes))
         first, self.keys = len(self.keys), np.append(self.keys, keys)
-        kept = np.flatnonzero(keys >= np.sort(self.keys)[-LESSONS:][0])
+        kept = np.flatnonzero(keys >= np.sort(self.keys)[-LEARNED_NODES:][0])
         self.candidates.append((first + kept, *(own[kept] for own in (*outlook, actions, sampled, temperatures))))
 
 
@@ -145,12 +146,12 @@ def sample(ground: Ground, method: Method, weights: Arrays, job: Job) -> Sampled
     exact, returns = (branching_returns(forest, estimates, decay) for decay in (1.0, DECAY))
 
     numbers, *observed = map(np.concatenate, zip(*builder.candidates, strict=True))
-    drawn = np.argsort(-builder.keys[numbers])[:LESSONS]
+    drawn = np.argsort(-builder.keys[numbers])[:LEARNED_NODES]
     numbers = numbers[drawn]
     rows = built[numbers]
     pressures = job.pressures[owners[rows]]
     advantages = method.rewards(returns[rows], pressures) - method.rewards(estimates[rows], pressures)
     targets = np.log(exact[rows] / scales[numbers])
     learned = summaries[numbers], targets.astype(np.float32), advantages.astype(np.float32)
-    lessons = Lessons._make([*(own[drawn] for own in observed), *learned])
-    return Sampled(forest, owners, lessons)
+    experience = Experience._make([*(own[drawn] for own in observed), *learned])
+    return Sampled(forest, owners, method.rewards(exact[: len(job.places)], job.pressures), experience)

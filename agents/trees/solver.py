@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.kinds import TREES
 from ...problems.packets.rules import RuleSet
 from ..solver import Solved, Solver, SolverOptions
-from .learner import Training
+from .learner import TreeLearner
 from .options import read_method
 
 
@@ -29,7 +29,7 @@ class TreeBuilder(Solver[RuleSet]):
         return one_torch_thread()
 
     def solve(self, problem: RuleSet, budget: int, seed: int) -> Solved:
-        training = Training([problem], self.method, seed)
+        training = TreeLearner([problem], self.method, seed)
         while not training.is_done([budget]):
             training.advance([budget])
         [search] = training.searches

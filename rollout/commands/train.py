@@ -1,16 +1,17 @@
-"""`optloom train`: the whole recipe by default; or neuroevolution, routes or trees."""
+"""`optloom train`: the designer's recipe by default; or neuroevolution, routes or trees."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.conf import subcommand
 
-from ..training.evolution_options import AgentOptions, ControllerOptions
-from ..training.options import RecipeOptions
-from ..training.route_options import RouteOptions
-from ..training.tree_options import TreeOptions
+from ..training.options import AgentOptions, ControllerOptions, DesignerOptions, RouteOptions, TreeOptions
+
+if TYPE_CHECKING:
+    from ..training.loop import Trainer
 
 Options = (
-    Annotated[RecipeOptions, subcommand("policy", is_default=True)]
+    Annotated[DesignerOptions, subcommand("policy", is_default=True)]
     | Annotated[ControllerOptions, subcommand("controller")]
     | Annotated[AgentOptions, subcommand("agent")]
     | Annotated[RouteOptions, subcommand("routes")]
@@ -18,28 +19,31 @@ Options = (
 )
 
 
-def main(options: Options) -> int:
+def _trainer_for(options: Options) -> Callable[[Any, Any], "Trainer"]:
+    """Only that one is imported: an agent needs neither torch nor the engine."""
     if isinstance(options, RouteOptions):
-        from ..training import routes
+        from ..training.routes import RouteTrainer
 
-        return routes.main(options)
+        return RouteTrainer
     if isinstance(options, TreeOptions):
-        from ..training import trees
+        from ..training.trees import TreeTrainer
 
-        return trees.main(options)
+        return TreeTrainer
     if isinstance(options, AgentOptions):
-        from ..training import agent as evolving_agent
+        from ..training.agent import AgentTrainer
 
-        return evolving_agent.main(options)
+        return AgentTrainer
     if isinstance(options, ControllerOptions):
-        from ..training import controller as evolving_controller
+        from ..training.controller import ControllerTrainer
 
-        return evolving_controller.main(options)
-    from ...agents.policy import POLICY_FILE
-    from ..training.designer import PORTFOLIO_FILE, train
+        return ControllerTrainer.of
+    from ..training.designer import DesignerTrainer
 
-    train(options)
-    for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):
-        if (options.out / name).exists():
-            print(f"{what} is in {options.out / name}")
-    return 0
+    return DesignerTrainer
+
+
+def main(options: Options) -> int:
+    from ..training.loop import train
+
+    trainer, best = train(_trainer_for(options), options)
+    return trainer.report(best)

@@ -12,7 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...agents.designing import check_device
+from ...agents.nn.decoding import check_device
 from ...agents.policy import Policy
 from ...agents.solver import SolverOptions
 from ...operators.pipeline.text import Pipeline

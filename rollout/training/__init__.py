@@ -1,1 +1,1 @@
-"""Training runs: the recipe behind `optloom train`, and its stages."""
+"""`optloom train`: one loop, and a trainer for each kind of weights."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count as count_from
+from itertools import chain
 
 import numpy as np
 
@@ -22,10 +22,11 @@ SUITE_SIZE = 100_000
 # their budget cut to the second: a long episode teaches no more than a short one.
 EASY_WORK = 2.5e5
 MOST_WORK = 1.3e6
+MOST_DRAWS = 102  # for one case
 
 HELD_OUT_SHARE = 0.25
 MOST_OWN_PROBLEMS = 400
-SCOUTS = ("portfolio", "bipop-cma", "jso")
+REFERENCE_PRESETS = ("portfolio", "bipop-cma", "jso")
 # Targets around a reference cost, as shares of the gap from the first costs found down to it.
 REFERENCE_SHARES = np.concatenate([np.logspace(-0.2, -8, 40), -np.logspace(-5, -0.5, 10)])
 
@@ -53,19 +54,24 @@ class Cases:
         return Case(problem, budget, seed, self.targets[problem.identity])
 
     def _draw(self, rng: np.random.Generator) -> tuple[Problem, int]:
-        for attempt in count_from():
+        for _ in range(MOST_DRAWS):
             problems = self.suites[rng.choice(len(self.suites), p=self.shares)]
             problem = problems[int(rng.integers(len(problems)))]
             budget = resolve_budget(problem, None)
-            if not self.thinned or rng.random() * work(problem.dim, budget) < EASY_WORK or attempt > 100:
+            if not self.thinned or rng.random() * work(problem.dim, budget) < EASY_WORK:
                 break
         return problem, min(budget, int(MOST_WORK / work(problem.dim, 1))) if self.thinned else budget
 
 
-def generated_cases(part: str, seed: int) -> Cases:
-    """`part` is 'train' or 'validation'; the two share no family."""
-    suites = [suite(f"{name}-{part}", count=SUITE_SIZE, seed=seed) for name in ("wide", "generated")]
-    return Cases(suites, (1 - GENERATED_SHARE, GENERATED_SHARE), seed, thinned=True)
+def split_cases(problems: Sequence[Problem] | None, seed: int, targets: dict[str, Floats]) -> list[Cases]:
+    """Cases to train on, and cases to validate on. Without `problems` they are generated, and share no family."""
+    if problems is not None:
+        return [Cases([part], (1.0,), seed, targets=targets) for part in hold_out(problems, seed)]
+    suites = [
+        [suite(f"{name}-{part}", count=SUITE_SIZE, seed=seed) for name in ("wide", "generated")]
+        for part in ("train", "validation")
+    ]
+    return [Cases(own, (1 - GENERATED_SHARE, GENERATED_SHARE), seed, thinned=True) for own in suites]
 
 
 def hold_out(problems: Sequence[Problem], seed: int) -> tuple[list[Problem], list[Problem]]:
@@ -76,21 +82,18 @@ def hold_out(problems: Sequence[Problem], seed: int) -> tuple[list[Problem], lis
     return shuffled[held:] or shuffled, shuffled[:held]
 
 
-def own_cases(problems: Sequence[Problem], seed: int, targets: dict[str, Floats]) -> Cases:
-    return Cases([problems], (1.0,), seed, targets=targets)
-
-
-def scout_targets(problems: Sequence[Problem], seed: int, scorer: Scorer) -> dict[str, Floats]:
+def reference_targets(problems: Sequence[Problem] | None, seed: int, scorer: Scorer) -> dict[str, Floats]:
     """Targets for each problem without a known optimum, around the best cost that a few presets find on it."""
-    unknown = {problem.identity: problem for problem in problems if problem.optimum is None}
-    scouts = [Pipeline.parse(name) for name in SCOUTS]
+    used = chain(*hold_out(problems or [], seed))
+    unknown = {problem.identity: problem for problem in used if problem.optimum is None}
+    presets = [Pipeline.parse(name) for name in REFERENCE_PRESETS]
     trials = []
     for identity, problem in unknown.items():
         case = Case(problem, resolve_budget(problem, None), 0, np.empty(0))
-        trials += [Trial(replace(case, seed=episode_seed(seed, identity, i)), p) for i, p in enumerate(scouts)]
+        trials += [Trial(replace(case, seed=episode_seed(seed, identity, i)), p) for i, p in enumerate(presets)]
     traces = scorer.traces(trials)
     return {
-        identity: _targets_around(problem, traces[i * len(scouts) : (i + 1) * len(scouts)])
+        identity: _targets_around(problem, traces[i * len(presets) : (i + 1) * len(presets)])
         for i, (identity, problem) in enumerate(unknown.items())
     }
 

@@ -1,18 +1,15 @@
-"""Evolves the compiled controller: `optloom train controller`, and a stage of the full recipe."""
+"""Evolves the compiled controller: `optloom train controller`, and an optional stage of the recipe."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ...agents.designing import design
-from ...agents.gym.evolution import Brood, flatten, unflatten
-from ...agents.nn.storage import Arrays
+from ...agents.gym.evolution import Offspring, flatten, unflatten
 from ...agents.policy import POLICY_FILE, Policy, load_policy, save_policy
 from ...operators import Pipeline, all_operators
 from ...operators.engine.episode import run_episode
@@ -20,53 +17,68 @@ from ...operators.engine.sample import take_sample
 from ...operators.engine.weights import initial_weights
 from ...operators.plugins.discovery import load_plugins
 from ...problems.arrays import Flags, Floats, Ints
-from ...problems.errors import InputError
 from ...problems.suites import function_suite
-from ..cluster import Pool, workers_pool
-from .cases import Cases, generated_cases, hold_out, own_cases, scout_targets
-from .evolution import Best, Scores, check_settings, evolve
-from .evolution_options import ControllerEvolution, ControllerOptions
-from .fitness import Case, Scorer, Trial, balanced_chunks, fitness
+from .cases import Cases, reference_targets, split_cases
+from .checkpoint import Validation, digest
+from .evolution import EvolutionTrainer, Scores
+from .fitness import Case, Scorer, Trial, fitness
+from .options import ControllerEvolution, ControllerOptions
+from .workspace import Workspace
 
 PRIORITY = ".priority"
 
-Shapes = Mapping[str, tuple[int, ...]]
 Match = tuple[Case, Pipeline, Sequence[int]]  # the slots that meet on one case
 
 
-def _play(broods: Sequence[Brood], shapes: Shapes, matches: Sequence[Match]) -> list[Floats]:
-    """The fitness (populations, slots) in each match. Weights are rebuilt here, from their seeds."""
-    results = []
-    for case, pipeline, slots in matches:
-        sample = take_sample(case.problem, case.budget, case.seed, pipeline.sample)
-        found = np.empty((len(broods), len(slots)))
-        for population, index in np.ndindex(found.shape):
-            weights = unflatten(broods[population].weights(slots[index]), shapes)
-            outcome = run_episode(case.problem, pipeline, case.budget, case.seed, sample=sample, controller=weights)
-            found[population, index] = fitness(case, pipeline, outcome.trace)
-        results.append(found)
-    return results
+def _play(match: Match, populations: Sequence[Offspring], shapes: Mapping[str, tuple[int, ...]]) -> Floats:
+    """The fitness (populations, slots) in one match. Weights are rebuilt here, from their seeds."""
+    case, pipeline, slots = match
+    sample = take_sample(case.problem, case.budget, case.seed, pipeline.sample)
+    found = np.empty((len(populations), len(slots)))
+    for population, index in np.ndindex(found.shape):
+        weights = unflatten(populations[population].weights(slots[index]), shapes)
+        outcome = run_episode(case.problem, pipeline, case.budget, case.seed, sample=sample, controller=weights)
+        found[population, index] = fitness(case, pipeline, outcome.trace)
+    return found
 
 
-class ControllerArena:
+class ControllerTrainer(EvolutionTrainer):
+    """Evolves the controller of `policy`, on its designer's pipelines or else on the given ones."""
+
     def __init__(
         self,
+        options: ControllerEvolution,
+        workspace: Workspace,
         policy: Policy,
-        training: Cases,
-        validation: Cases,
-        pool: Pool,
-        settings: ControllerEvolution,
-        pipelines: Sequence[Pipeline],
+        streams: Sequence[Cases],
+        pipelines: Sequence[Pipeline] = (),
     ) -> None:
-        self.policy, self.training, self.settings, self.pipelines = policy, training, settings, pipelines
-        self.pool, self.scorer = pool, Scorer(pool)
-        self.validation = validation.take("controller validation", settings.validation_count)
+        self.policy, self.pipelines, self.scorer = policy, pipelines, Scorer(workspace.pool)
+        self.cases, self.validation = streams[0], streams[1].take("controller validation", options.validation_count)
+        self._validation_pipelines = self._pipelines_for(self.validation)
         names = {name for pipeline in pipelines for name in pipeline.operator_names()} or all_operators()
-        weights = initial_weights(sorted(names), settings.seed) | dict(policy.controller or {})
+        weights = initial_weights(sorted(names), options.seed) | dict(policy.controller or {})
         self.shapes = {name: array.shape for name, array in weights.items()}
-        scales = {name: settings.priority_scale if name.endswith(PRIORITY) else 1.0 for name in weights}
-        self.starts: Sequence[Floats] = [flatten(weights)] * settings.populations
-        self.sigmas: Sequence[Floats] = [settings.sigma * self._spread(scales)] * settings.populations
+        scales = {name: options.priority_scale if name.endswith(PRIORITY) else 1.0 for name in weights}
+        start = flatten(weights)
+        super().__init__(options, workspace, [(start, options.sigma * self._spread(scales))] * options.populations)
+        cases = [*self.cases.take("controller", 20), *self.validation]
+        unnamed = {
+            "problems": [(case.problem.identity, case.budget, case.seed) for case in cases],
+            "pipelines": [str(pipeline) for pipeline in self._validation_pipelines],
+            "starting weights": (sorted(self.shapes.items()), start.tolist()),
+        }
+        self.settings |= {f"{name} (hash)": digest(repr(own).encode()) for name, own in unnamed.items()}
+
+    @classmethod
+    def of(cls, options: ControllerOptions, workspace: Workspace) -> Self:
+        """From the names on a command line."""
+        load_plugins(options.plugin)
+        policy, seed = load_policy(options.policy), options.seed
+        pipelines = [Pipeline.parse(text) for text in options.pipeline]
+        problems = None if options.problems is None else function_suite(options.problems, seed=seed)
+        streams = split_cases(problems, seed, reference_targets(problems, seed, Scorer(workspace.pool)))
+        return cls(options, workspace, policy, streams, pipelines)
 
     def _spread(self, by_name: Mapping[str, float]) -> Floats:
         """One value for each named array, as one for each weight."""
@@ -83,114 +95,48 @@ class ControllerArena:
             return [self.pipelines[case.seed % len(self.pipelines)] for case in cases]
         return design(self.policy, self.scorer.features(cases))
 
-    def play(self, broods: Sequence[Brood], episodes: Ints, forebears: Sequence[Ints] | None) -> Scores:
+    def play(self, populations: Sequence[Offspring], episodes: Ints, parent_slots: Sequence[Ints]) -> Scores:
         first = int(episodes.min())
-        cases = self.training.take("controller", int(episodes.max()) - first + 1, first)
+        cases = self.cases.take("controller", int(episodes.max()) - first + 1, first)
         pipelines = self._pipelines_for(cases)
         meetings: dict[tuple[int, int, int], list[int]] = defaultdict(list)
         for (slot, column), number in np.ndenumerate(episodes - first):
             meetings[int(number), column, slot // 2].append(slot)
-        places = list(meetings)
-        matches = [(cases[place[0]], pipelines[place[0]], meetings[place]) for place in places]
-
-        chunks = list(balanced_chunks([case.work for case, _, _ in matches], self.pool.size))
-        shared = self.pool.share(broods)
-        answers = self.pool.map(_play, [(shared, self.shapes, [matches[i] for i in chunk]) for chunk in chunks])
-        found = np.empty((len(broods), *episodes.shape))
-        for chunk, results in zip(chunks, answers, strict=True):
-            for index, result in zip(chunk, results, strict=True):
-                found[:, matches[index][2], places[index][1]] = result
+        matches = [(cases[number], pipelines[number], slots) for (number, _, _), slots in meetings.items()]
+        shared = self.scorer.pool.share(populations)
+        results = self.scorer.map(_play, matches, [case.work for case, _, _ in matches], shared, self.shapes)
+        found = np.empty((len(populations), *episodes.shape))
+        for ((_, column, _), slots), result in zip(meetings.items(), results, strict=True):
+            found[:, slots, column] = result
 
         used = {pipeline: self.used(pipeline) for pipeline in set(pipelines)}
         by_case = np.stack([used[pipeline] for pipeline in pipelines])
-        duelled = found - found[::-1] if len(broods) == 2 else found
-        return Scores(duelled, by_case[episodes - first], {"episodes": found.size})
+        duelled = found - found[::-1] if len(populations) == 2 else found
+        return Scores(duelled, {"episodes": found.size}, by_case[episodes - first])
 
     def _validation_fitness(self, controller: Any) -> Floats:
         pairs = zip(self.validation, self._validation_pipelines, strict=True)
         return self.scorer.fitness([Trial(case, pipeline, controller) for case, pipeline in pairs])
 
     @cached_property
-    def _validation_pipelines(self) -> list[Pipeline]:
-        return self._pipelines_for(self.validation)
-
-    @cached_property
     def _textbook_fitness(self) -> Floats:
         return self._validation_fitness(None)
 
-    def validate(self, champions: Sequence[Floats]) -> dict[str, float]:
+    def measure(self, champions: Sequence[Floats]) -> dict[str, float]:
         """The score is the speed-up over the same episodes without a controller."""
         gains = self._validation_fitness(unflatten(champions[0], self.shapes)) - self._textbook_fitness
         return {"score": float(np.exp(gains.mean())), "standard_error": float(gains.std() / np.sqrt(len(gains)))}
 
-    def policy_with(self, best: Best) -> Policy:
-        settings = {field.name: getattr(self.settings, field.name) for field in fields(ControllerEvolution)}
-        record = {"settings": settings, "generation": best.generation, "validation_speed_up": best.score}
-        controller = unflatten(best.weights[0], self.shapes)
+    def policy_with(self, best: Validation) -> Policy:
+        names = {own.name for own in fields(ControllerEvolution)}  # The others hold private paths.
+        settings = {name: value for name, value in self.settings.items() if name in names}
+        record = {"settings": settings, "generation": best.step, "validation_speed_up": best.score}
+        controller = unflatten(best.weights["0"], self.shapes)
         return replace(self.policy, controller=controller, record=self.policy.record | {"controller": record})
 
-    def export(self, best: Best, folder: Path) -> None:
-        save_policy(self.policy_with(best), folder / POLICY_FILE)
+    def export(self, best: Validation) -> None:
+        save_policy(self.policy_with(best), self.workspace.folder / POLICY_FILE)
 
-    def identity(self) -> dict[str, Any]:
-        """Fingerprints of what the settings do not name."""
-        cases = [*self.training.take("controller", 20), *self.validation]
-        described = {
-            "problems": [(case.problem.identity, case.budget, case.seed) for case in cases],
-            "pipelines": [str(pipeline) for pipeline in self._validation_pipelines],
-            "starting weights": (sorted(self.shapes.items()), self.starts[0].tolist()),
-        }
-        return {
-            f"{name} (hash)": hashlib.sha256(repr(own).encode()).hexdigest()[:12] for name, own in described.items()
-        }
-
-    def state(self) -> Arrays:
-        return {}
-
-    def restore(self, state: Arrays) -> None:
-        pass
-
-
-def _check(settings: ControllerEvolution) -> None:
-    check_settings(settings)
-    if set(settings.transfer) - {"fitness"}:
-        raise InputError(
-            "the compiled controller has no memory and plays whole episodes, so only fitness can be transferred; "
-            "for the others use `optloom train agent --env optloom/Control-v0`"
-        )
-
-
-def evolve_controller(
-    policy: Policy,
-    training: Cases,
-    validation: Cases,
-    pool: Pool,
-    folder: str | Path,
-    settings: ControllerEvolution,
-    pipelines: Sequence[Pipeline] = (),
-) -> Policy:
-    """The policy with its best validated controller, which may be the one that it came with.
-
-    Episodes use the policy's designer, or else the given `pipelines`. A run resumes from its `folder`.
-    """
-    _check(settings)
-    arena = ControllerArena(policy, training, validation, pool, settings, pipelines)
-    return arena.policy_with(evolve(arena, settings, folder, arena.identity()))
-
-
-def main(options: ControllerOptions) -> int:
-    _check(options)
-    load_plugins(options.plugin)
-    policy, seed = load_policy(options.policy), options.seed
-    pipelines = [Pipeline.parse(text) for text in options.pipeline]
-    parts = None if options.problems is None else hold_out(function_suite(options.problems, seed=seed), seed)
-    with workers_pool(options.workers, options.address) as pool:
-        if parts is None:
-            training, validation = generated_cases("train", seed), generated_cases("validation", seed)
-        else:
-            training, validation = (own_cases(part, seed, scout_targets(part, seed, Scorer(pool))) for part in parts)
-        evolved = evolve_controller(policy, training, validation, pool, options.out, options, pipelines)
-    record = evolved.record["controller"]
-    speed_up, generation = record["validation_speed_up"], record["generation"]
-    print(f"speed-up {speed_up:.3f} in validation, at generation {generation}: {options.out / POLICY_FILE}")
-    return 0
+    def report(self, best: Validation) -> int:
+        print(f"speed-up {best.score:.3f} in validation, at generation {best.step}: {self.options.out / POLICY_FILE}")
+        return 0

@@ -1,85 +1,176 @@
-"""A training run: check the input, open the folder, and take the recipe's steps with a checkpoint after each."""
+"""`optloom train`: trains a designer and its controller by the recipe, from nothing or from a policy."""
 
+import copy
 import json
 import time
-from dataclasses import replace
-from importlib.metadata import version
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
+from ...agents.designer.vocabulary import operator_token, presets
 from ...agents.nn.optimizer import one_torch_thread
-from ...agents.policy import POLICY_FILE, Policy, save_policy
+from ...agents.nn.storage import under_prefix, with_prefix
+from ...agents.policy import POLICY_FILE, Policy, extended, load_policy, pack, save_policy, unpack, untrained_designer
+from ...operators.pipeline.registry import all_operators
+from ...operators.pipeline.text import Pipeline
 from ...operators.plugins.discovery import load_plugins
 from ...problems.atomic import write_atomically
 from ...problems.errors import InputError
-from ..cluster import workers_pool
-from ..reporting.board import Board
-from .checkpoint import Checkpoint
-from .fitness import Scorer
-from .folder import CHECKPOINT_FILE, training_folder
-from .inputs import own_problems, run_settings, starting_policy
-from .options import RecipeOptions
-from .recipe import Recipe
+from ...problems.problem import Problem
+from ...problems.suites import function_suite, resolve_budget
+from .cases import MOST_OWN_PROBLEMS
+from .checkpoint import CHECKPOINT_FILE, State, Validation, digest, kept_settings
+from .loop import Progress
+from .options import DEFAULT_STAGES, DesignerOptions
+from .pipeline_search import Population
+from .recipe import Recipe, RecipeState
 from .sizes import Sizes
+from .workspace import Workspace
 
 PORTFOLIO_FILE = "portfolio.txt"
 RECORD_FILE = "record.json"
 
 
-def train(options: RecipeOptions) -> Policy:
-    """Run or resume the recipe in `options.out`, and return the policy that was best in validation."""
-    sizes = Sizes.of(options)
-    if options.seed < 0 or not options.stages:
-        raise InputError("--seed must not be negative" if options.stages else "--stages names no stage")
-    load_plugins(options.plugin)
-    start, newcomers = starting_policy(options)
-    problems = own_problems(options)
-    settings = run_settings(options, sizes, start)
-    with (
-        training_folder(options.out, settings) as folder,
-        one_torch_thread(),
-        workers_pool(options.workers, options.address) as pool,
-        Board(folder / "tensorboard") as board,
-    ):
-        state = Checkpoint.load(folder) if (folder / CHECKPOINT_FILE).exists() else Checkpoint(start)
-        board.text("settings", json.dumps(settings, indent=1))
-        recipe = Recipe(options, sizes, start, newcomers, problems, state, Scorer(pool), folder, board)
-        _take_steps(recipe, settings)
-        return _export(recipe, settings)
+class DesignerTrainer:
+    """A step is one of the recipe's. The score is the mean fitness on the validation cases."""
+
+    kind = "training checkpoint"
+
+    def __init__(self, options: DesignerOptions, workspace: Workspace) -> None:
+        load_plugins(options.plugin)
+        start, newcomers = _starting_policy(options)
+        options, sizes = _planned(options)
+        self.workspace, self.settings = workspace, _settings(options, sizes, start)
+        self.recipe = Recipe(options, sizes, start, newcomers, _own_problems(options), RecipeState(start), workspace)
+        self.steps = self.recipe.steps()
+        self.candidate: Policy | None = None  # from the last step, until it is validated
+
+    def progress(self, best: Validation) -> Progress:
+        done, total = self.recipe.state.steps_done, len(self.steps)
+        return Progress(done, total, self.candidate is not None, self.steps[min(done, total - 1)][0])
+
+    def step(self) -> None:
+        self.recipe.state.steps_done += 1
+        with self._accounted(), one_torch_thread():
+            self.candidate = self.steps[self.recipe.state.steps_done - 1][1]()
+
+    def validate(self) -> Validation:
+        state, candidate, self.candidate = self.recipe.state, self.candidate, None
+        if candidate is None:  # After a checkpoint of version 1, whose policy is its best.
+            fitness = [entry["fitness"] for entry in state.history["validation"]]
+            return Validation(pack(state.policy)[0], state.steps_done, max(fitness)) if fitness else Validation()
+        with self._accounted():
+            score = self.recipe.validate(self.steps[state.steps_done - 1][0], candidate)
+        return Validation(pack(candidate)[0], state.steps_done, score)
+
+    @contextmanager
+    def _accounted(self) -> Iterator[None]:
+        """Charge episodes and seconds to the stage of the latest step."""
+        state, scorer = self.recipe.state, self.recipe.scorer
+        stage, began, episodes = self.steps[state.steps_done - 1][0].split()[0], time.perf_counter(), scorer.episodes
+        yield
+        for unit, amount in (("seconds", time.perf_counter() - began), ("episodes", scorer.episodes - episodes)):
+            state.history[unit][stage] = round(state.history[unit].get(stage, 0) + amount, 1)
+        self.workspace.log("progress", state.steps_done, {"episodes": sum(state.history["episodes"].values())})
+
+    def state(self) -> State:
+        state, population = self.recipe.state, self.recipe.state.population
+        weights, header = pack(state.policy)
+        arrays = with_prefix("policy", weights) | with_prefix("targets", state.targets)
+        arrays |= {"scores": population.scores, "table": state.table, "validated": state.validated}
+        record = {"policy": header, "steps_done": state.steps_done, "history": state.history, "tried": population.tried}
+        groups = {"elite": population.elite, "hall_of_fame": population.hall_of_fame, "finalists": state.finalists}
+        return arrays, record | {name: [str(pipeline) for pipeline in group] for name, group in groups.items()}
+
+    def restore(self, state: State) -> None:
+        arrays, record = state
+        groups = {name: tuple(map(Pipeline.parse, record[name])) for name in ("elite", "hall_of_fame", "finalists")}
+        self.recipe.state = RecipeState(
+            policy=unpack(under_prefix("policy", arrays), record["policy"], self.workspace.folder / CHECKPOINT_FILE),
+            steps_done=int(record["steps_done"]),
+            targets=under_prefix("targets", arrays),
+            population=Population(groups["elite"], arrays["scores"], groups["hall_of_fame"], tuple(record["tried"])),
+            finalists=groups["finalists"],
+            table=arrays["table"],
+            validated=arrays["validated"],
+            history=record["history"],
+        )
+
+    def export(self, best: Validation) -> None:
+        recipe, folder = self.recipe, self.workspace.folder
+        record = self.workspace.record | recipe.state.history
+        if recipe.options.policy is not None:
+            record["started_from"] = recipe.start.record
+        write_atomically(folder / RECORD_FILE, json.dumps(record, indent=1).encode())
+        if "finalists" in record:
+            write_atomically(folder / PORTFOLIO_FILE, f"{record['finalists'][0]['pipeline']}\n".encode())
+        if best.weights:
+            save_policy(unpack(best.weights, pack(recipe.start)[1] | {"made": record}, folder), folder / POLICY_FILE)
+
+    def report(self, best: Validation) -> int:
+        for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):
+            if (self.workspace.folder / name).exists():
+                print(f"{what} is in {self.workspace.folder / name}")
+        return 0
 
 
-def _take_steps(recipe: Recipe, settings: dict[str, Any]) -> None:
-    state, steps = recipe.state, recipe.steps()
-    with tqdm(total=len(steps), initial=state.steps_done, unit="step", disable=None) as bar:
-        for stage, step in steps[state.steps_done :]:
-            bar.set_description(stage)
-            began, episodes = time.perf_counter(), recipe.scorer.episodes
-            step()
-            spent = {"seconds": round(time.perf_counter() - began, 1), "episodes": recipe.scorer.episodes - episodes}
-            for unit, amount in spent.items():
-                state.history[unit][stage] = round(state.history[unit].get(stage, 0) + amount, 1)
-            state.steps_done += 1
-            state.save(recipe.folder)
-            _export(recipe, settings)
-            recipe.board.scalar("progress/episodes", sum(state.history["episodes"].values()), state.steps_done)
-            bar.update()
+def _planned(options: DesignerOptions) -> tuple[DesignerOptions, Sizes]:
+    """The stages and their sizes. A training that has begun keeps its controller stage, and the size of its rounds."""
+    kept = kept_settings(options.out)
+    if options.stages == DEFAULT_STAGES and (options.controller_effort or "controller" in kept.get("stages", ())):
+        options = replace(options, stages=(*DEFAULT_STAGES, "controller"))
+    rounds = options.rounds or (2 if options.policy is None else 1)
+    return replace(options, rounds=rounds), Sizes.of(options, min(rounds, kept.get("sizes", {}).get("rounds", rounds)))
 
 
-def _export(recipe: Recipe, settings: dict[str, Any]) -> Policy:
-    """Write what is finished so far, in the forms that people use."""
-    state, folder = recipe.state, recipe.folder
-    record = {
-        "settings": settings,
-        "versions": {name: version(name) for name in ("optloom", "numpy", "numba", "torch")},
+def _starting_policy(options: DesignerOptions) -> tuple[Policy, tuple[str, ...]]:
+    """The policy with a token for every registered operator, and the operators that need introducing."""
+    examples = [Pipeline.parse(text) for text in options.pipeline]
+    if options.policy is None:
+        policy = Policy(untrained_designer(options.seed, examples))
+        known = {name for name, operator in all_operators().items() if operator.builtin}
+    else:
+        policy = load_policy(options.policy)
+        known = {name for name in all_operators() if operator_token(name) in policy.designer.tokens}
+        policy = replace(policy, designer=extended(policy.designer, options.seed, examples))
+    tokens = policy.designer.tokens
+    return policy, tuple(sorted(name for name in all_operators().keys() - known if operator_token(name) in tokens))
+
+
+def _own_problems(options: DesignerOptions) -> Sequence[Problem] | None:
+    if options.problems is None:
+        return None
+    found = function_suite(options.problems, seed=options.seed)
+    if not len(found):
+        raise InputError(f"{options.problems} holds no problems")
+    stride = -(-len(found) // MOST_OWN_PROBLEMS)
+    problems = [copy.copy(problem) for problem in found[::stride]]
+    for problem in problems:
+        problem.budget = resolve_budget(problem, options.budget)
+    return problems
+
+
+def _described(source: str | Path) -> str:
+    """A file by name and content, since its place decides nothing."""
+    path = Path(source)
+    return f"{path.name} ({digest(path.read_bytes())})" if path.is_file() else str(source)
+
+
+def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str, Any]:
+    """Whatever decides the result."""
+    arrays, header = pack(start)
+    weights = digest(repr(header["tokens"]).encode(), *(arrays[name].tobytes() for name in sorted(arrays)))
+    starters = repr([*map(str, presets())])
+    return {
+        "seed": options.seed,
+        "stages": sorted(set(options.stages)),
+        "policy": options.policy and Path(options.policy).name,
+        "problems": options.problems and _described(options.problems),
+        "budget": options.budget,
+        "plugins": [_described(path) for path in options.plugin],
+        "pipelines": options.pipeline,
+        "sizes": asdict(sizes),
+        "starting point": digest(weights.encode(), starters.encode()),
     }
-    record |= state.history
-    if recipe.options.policy is not None:
-        record["started_from"] = recipe.start.record
-    policy = replace(state.policy, record=record)
-    write_atomically(folder / RECORD_FILE, json.dumps(record, indent=1).encode())
-    if "finalists" in state.history:
-        write_atomically(folder / PORTFOLIO_FILE, f"{state.history['finalists'][0]['pipeline']}\n".encode())
-    if state.history["validation"]:
-        save_policy(policy, folder / POLICY_FILE)
-    return policy

@@ -84,8 +84,8 @@ def _features(case: Case) -> Floats:
     return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget)
 
 
-def _for_each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-    return [function(item) for item in items]
+def _for_each(function: Callable[..., Any], items: list[Any], *shared: Any) -> list[Any]:
+    return [function(item, *shared) for item in items]
 
 
 class Scorer:
@@ -115,15 +115,16 @@ class Scorer:
 
     def features(self, cases: Sequence[Case]) -> Floats:
         """What the designer sees of each case."""
-        return np.array(self._map(_features, cases, [case.work / 20 for case in cases]))
+        return np.array(self.map(_features, cases, [case.work / 20 for case in cases]))
 
     def _run(self, function: Callable[[Trial], Any], trials: Sequence[Trial]) -> list[Any]:
         self.episodes += len(trials)
-        return self._map(function, trials, [trial.case.work for trial in trials])
+        return self.map(function, trials, [trial.case.work for trial in trials])
 
-    def _map(self, function: Callable[[Any], Any], items: Sequence[Any], works: Sequence[float]) -> list[Any]:
+    def map(self, function: Callable[..., Any], items: Sequence[Any], works: list[float], *shared: Any) -> list[Any]:
+        """`function(item, *shared)` for each item, in order. `works` guesses how long each takes."""
         chunks = list(balanced_chunks(works, self.pool.size))
-        answers = self.pool.map(_for_each, [(function, [items[i] for i in chunk]) for chunk in chunks])
+        answers = self.pool.map(_for_each, [(function, [items[i] for i in chunk], *shared) for chunk in chunks])
         found = {i: value for pair in zip(chunks, answers, strict=True) for i, value in zip(*pair, strict=True)}
         return [found[i] for i in range(len(items))]
 

@@ -69,7 +69,7 @@ def imitate(
     gains: Floats,
     steps: int,
     rng: np.random.Generator,
-    report: Callable[[int, float], None],
+    report: Callable[[int, dict[str, float]], None],
 ) -> Designer:
     """For each row of features, imitate its `choices` with weights that rise steeply with their `gains`."""
     weights = softmax(gains / TEMPERATURE, axis=1)
@@ -78,5 +78,5 @@ def imitate(
         learner.descent.set_rate(PEAK_RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps))
         rows = rng.integers(len(features), size=BATCH)
         pipelines = [choices[row][rng.choice(weights.shape[1], p=weights[row])] for row in rows]
-        report(step, learner.imitate(features[rows], pipelines))
+        report(step, {"loss": learner.imitate(features[rows], pipelines)})
     return learner.designer()

@@ -76,7 +76,7 @@ class Mutator:
         peers = [position for position, step in enumerate(island) if step.role == Step(name).role]
         if peers:
             island[peers[0]] = Step(name)
-        else:  # It is inserted, or takes the place of a run of steps, as a search may of a whole evolution.
+        else:  # It is inserted, or takes the place of several steps, as a search may of a whole evolution.
             start = self._pick(range(len(island) + 1))
             island[start : start + self._pick([0, 0, 1, 2, len(island)])] = [Step(name)]
 

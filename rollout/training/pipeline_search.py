@@ -33,7 +33,7 @@ NEWCOMER_SHARE = 0.4  # of the children in later generations
 class Population:
     elite: tuple[Pipeline, ...]  # the generalists first
     scores: Floats  # (elite, window), the newest case first
-    veterans: tuple[Pipeline, ...]  # all that were ever in the elite, the latest first
+    hall_of_fame: tuple[Pipeline, ...]  # all that were ever in the elite, the latest first
     tried: tuple[str, ...]
 
 
@@ -59,7 +59,7 @@ def _standard_error(differences: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Search:
+class PipelineSearch:
     cases: Cases
     scorer: Scorer
     syntax: Syntax
@@ -91,7 +91,7 @@ class Search:
         window = self._window(generation)
         fresh = self.scorer.table(population.elite, window[: self._renewed], self.controller)
         scores = np.hstack([fresh, population.scores])[:, : len(window)]
-        children, parents = self._breed(population, generation)
+        children, parents = self._children(population, generation)
         rivals = scores[parents]
         finishers, results = self._race(children, rivals, scores.mean(axis=1).max(), window)
         admitted = [
@@ -101,17 +101,22 @@ class Search:
         ]
         candidates = [*population.elite, *(children[finishers[i]] for i in admitted)]
         tried = [*population.tried, *map(str, children)]
-        return self._population(candidates, np.vstack([scores, results[admitted]]), window, population.veterans, tried)
+        scores = np.vstack([scores, results[admitted]])
+        return self._population(candidates, scores, window, population.hall_of_fame, tried)
 
     @staticmethod
     def _population(
-        candidates: list[Pipeline], scores: Floats, window: list[Case], veterans: Sequence[Pipeline], tried: list[str]
+        candidates: list[Pipeline],
+        scores: Floats,
+        window: list[Case],
+        hall_of_fame: Sequence[Pipeline],
+        tried: list[str],
     ) -> Population:
         rows = select(scores, window, ELITE)
         elite = tuple(candidates[row] for row in rows)
-        return Population(elite, scores[rows], tuple(dict.fromkeys([*elite, *veterans])), tuple(tried))
+        return Population(elite, scores[rows], tuple(dict.fromkeys([*elite, *hall_of_fame])), tuple(tried))
 
-    def _breed(self, population: Population, generation: int) -> tuple[list[Pipeline], list[int]]:
+    def _children(self, population: Population, generation: int) -> tuple[list[Pipeline], list[int]]:
         """New pipelines, and each one's parent in the elite."""
         rng = np.random.default_rng([self.cases.seed, generation])
         mutator = Mutator(self.syntax, [*population.elite, *presets()], rng)
@@ -122,17 +127,17 @@ class Search:
             count = max(2 * count, INTRODUCTIONS * len(self.newcomers))
         # A child that lost early may have been unlucky, so only recent ones are barred.
         barred = {*population.tried[-8 * count :], *map(str, population.elite)}
-        brood: dict[Pipeline, int] = {}
+        children: dict[Pipeline, int] = {}
         for attempt in range(20 * count):
             parent = int(rng.choice(len(odds), p=odds / odds.sum()))
             brings = introducing or (self.newcomers and rng.random() < NEWCOMER_SHARE)
             newcomer = self.newcomers[(generation + attempt) % len(self.newcomers)] if brings else None
             child = mutator.mutate(population.elite[parent], newcomer)
             if str(child) not in barred:
-                brood.setdefault(child, parent)
-            if len(brood) == count:
+                children.setdefault(child, parent)
+            if len(children) == count:
                 break
-        return list(brood), list(brood.values())
+        return list(children), list(children.values())
 
     def _race(
         self, children: list[Pipeline], rivals: Floats, best: float, window: list[Case]

@@ -20,14 +20,14 @@ LARGEST_ADVANTAGE = 2.0
 
 def reinforce(
     policy: Policy,
-    batches: Iterable[Sequence[Case]],
+    batches: Iterable[tuple[int, Sequence[Case]]],
     scorer: Scorer,
     rng: np.random.Generator,
     report: Callable[[int, dict[str, float]], None],
 ) -> Policy:
-    """One update for each batch of cases. Episodes run under the policy's controller."""
+    """One update for each numbered batch of cases. Episodes run under the policy's controller."""
     learner = Learner(policy.designer, RATE)
-    for update, cases in enumerate(batches):
+    for update, cases in batches:
         features = scorer.features(cases).repeat(SAMPLES, axis=0)
         pipelines = write_pipelines(learner.designer(), features, sampler(rng))
         trials = [Trial(cases[row // SAMPLES], pipeline, policy.controller) for row, pipeline in enumerate(pipelines)]

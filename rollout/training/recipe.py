@@ -1,9 +1,9 @@
-"""The steps of the recipe: schedule, search, imitate, then improve the controller and the designer in turn."""
+"""The steps that train a designer: schedule, search, imitate, then improve the controller and the designer in turn."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -19,43 +19,58 @@ from ...operators.pipeline.presets import MIXES
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
-from ..reporting.board import Board
-from .cases import Cases, generated_cases, hold_out, own_cases, scout_targets
-from .checkpoint import Checkpoint
-from .controller import evolve_controller
-from .evolution_options import ControllerEvolution
+from .cases import Cases, reference_targets, split_cases
+from .controller import ControllerTrainer
 from .fitness import Case, Scorer, Trial
 from .imitation import expected_gains, imitate
+from .loop import train
 from .mutation import Mutator
-from .options import RecipeOptions
-from .pipeline_search import Search
+from .options import ControllerEvolution, DesignerOptions
+from .pipeline_search import PipelineSearch, Population
 from .policy_gradient import reinforce
 from .sizes import Sizes
+from .workspace import Workspace
 
 TABLE_PARTS = 4  # A checkpoint follows each.
 FEATURES_PER_TABLE_CASE = 4  # Features cost no episode, and more of them keep the network from learning cases by heart.
 STARTING_DESIGNS = 4
 MUTATED_MIXES = 0.5
-CONTROLLER_VALIDATIONS = 1
 
-Step = tuple[str, Callable[[], None]]  # the stage's name, and what to do
+Step = tuple[str, Callable[[], Policy | None]]  # its name, and what to do; that returns any policy to validate
+
+
+def _nothing() -> Floats:
+    return np.empty((0, 0))
+
+
+@dataclass
+class RecipeState:
+    """All that the recipe knows between two of its steps."""
+
+    policy: Policy  # the best in validation so far, which the next step starts from
+    steps_done: int = 0
+    targets: dict[str, Floats] = field(default_factory=dict)
+    population: Population = field(default_factory=lambda: Population((), _nothing(), (), ()))
+    finalists: tuple[Pipeline, ...] = ()
+    table: Floats = field(default_factory=_nothing)  # (finalists, and the starting policy if any; cases)
+    validated: Floats = field(default_factory=_nothing)  # the policy's fitness on each validation case
+    history: dict[str, Any] = field(default_factory=lambda: {"episodes": {}, "seconds": {}, "validation": []})
 
 
 @dataclass
 class Recipe:
     """Each step changes `state`, and depends on nothing but that and the options."""
 
-    options: RecipeOptions
+    options: DesignerOptions
     sizes: Sizes
     start: Policy
     newcomers: tuple[str, ...]  # operators that the starting policy did not know
     own_problems: Sequence[Problem] | None
-    state: Checkpoint
-    scorer: Scorer
-    folder: Path
-    board: Board
+    state: RecipeState
+    workspace: Workspace
 
     def steps(self) -> list[Step]:
+        """More rounds only add to the end."""
         stages = self.options.stages
         steps: list[Step] = [("prepare", self._find_targets)]
         if "schedule" in stages and "imitate" in stages and not self._tuning:
@@ -65,17 +80,17 @@ class Recipe:
             steps += [("search", partial(self._search_generation, number)) for number in range(generations + 1)]
             steps += [("table", partial(self._fill_table, part)) for part in range(TABLE_PARTS)]
         if set(stages) - {"search"} and (self._tuning or "imitate" not in stages):
-            steps.append(("validate", lambda: self._keep_if_best("start", self.start)))
+            steps.append(("start", lambda: self.start))
         if "imitate" in stages:
             steps.append(("imitate", self._imitate))
-        for number in range(1, self.sizes.rounds + 1):
-            if "schedule" in stages:
-                steps.append(("schedule", partial(self._schedule_designs, number)))
-            if "controller" in stages:
-                steps.append(("controller", partial(self._evolve_controller, number)))
-            if "reinforce" in stages:
-                steps.append(("reinforce", partial(self._reinforce, number)))
+        turns = {"schedule": self._schedule_designs, "controller": self._evolve, "reinforce": self._reinforce}
+        for number in range(1, (self.options.rounds or self.sizes.rounds) + 1):
+            steps += [(f"{stage} {number}", partial(turn, number)) for stage, turn in turns.items() if stage in stages]
         return steps
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.workspace.pool)
 
     @property
     def _tuning(self) -> bool:
@@ -85,18 +100,11 @@ class Recipe:
         return np.random.default_rng(episode_seed(self.options.seed, purpose, number))
 
     def _find_targets(self) -> None:
-        if self.own_problems is not None:
-            training, held_out = hold_out(self.own_problems, self.options.seed)
-            self.state.targets = scout_targets([*training, *held_out], self.options.seed, self.scorer)
+        self.state.targets = reference_targets(self.own_problems, self.options.seed, self.scorer)
 
     @cached_property
-    def _streams(self) -> tuple[Cases, Cases]:
-        """Cases to train on, and cases to validate on."""
-        seed = self.options.seed
-        if self.own_problems is None:
-            return generated_cases("train", seed), generated_cases("validation", seed)
-        training, held_out = hold_out(self.own_problems, seed)
-        return own_cases(training, seed, self.state.targets), own_cases(held_out, seed, self.state.targets)
+    def _streams(self) -> list[Cases]:
+        return split_cases(self.own_problems, self.options.seed, self.state.targets)
 
     def _policy_fitness(self, policy: Policy, cases: Sequence[Case]) -> tuple[Floats, list[Pipeline]]:
         pipelines = design(policy, self.scorer.features(cases))
@@ -123,9 +131,8 @@ class Recipe:
 
         self.state.policy = self._scheduled(0, variants)
 
-    def _schedule_designs(self, number: int) -> None:
-        policy = self._scheduled(number, lambda cases: design(self.state.policy, self.scorer.features(cases)))
-        self._keep_if_best(f"schedule {number}", policy)
+    def _schedule_designs(self, number: int) -> Policy:
+        return self._scheduled(number, lambda cases: design(self.state.policy, self.scorer.features(cases)))
 
     def _scheduled(self, number: int, pipelines_for: Callable[[Sequence[Case]], list[Pipeline]]) -> Policy:
         """Each fit sees the episodes of the last two controllers, so that it corrects their own mistakes."""
@@ -136,21 +143,20 @@ class Recipe:
             trials = [Trial(*pair, controller) for pair in zip(cases, pipelines_for(cases), strict=True)]
             latest = self.scorer.hindsights(trials)
             controller, loss = fit_priorities(controller, earlier + latest, self._rng("priorities", step))
-            self.board.scalar("schedule/loss", loss, step)
+            self.workspace.log("schedule", step, {"loss": loss})
             earlier = latest
         return replace(self.state.policy, controller=controller)
 
     def _search_generation(self, generation: int) -> None:
         syntax = syntax_of(self.start.designer.tokens)
         controller = self.state.policy.controller
-        search = Search(self._streams[0], self.scorer, syntax, self.sizes, controller, self.newcomers)
+        search = PipelineSearch(self._streams[0], self.scorer, syntax, self.sizes, controller, self.newcomers)
         population = search.advance(self.state.population, generation) if generation else search.open(self._starters())
         self.state.population = population
         means = population.scores.mean(axis=1)
-        self.board.scalar("search/best_fitness", means[0], generation)
-        self.board.scalar("search/elite_fitness", means.mean(), generation)
+        self.workspace.log("search", generation, {"best_fitness": means[0], "elite_fitness": means.mean()})
         lines = [f"{mean:.3f}  {pipeline}" for mean, pipeline in zip(means, population.elite, strict=True)]
-        self.board.text("search/elite", "\n".join(lines), generation)
+        self.workspace.board.text("search/elite", "\n".join(lines), generation)
         if not generation:  # The best starters stay as finalists: they show what the search gained, and add variety.
             self.state.finalists = population.elite[: max(2 * self.sizes.finalists // 5, 1)]
 
@@ -158,7 +164,7 @@ class Recipe:
         """Score the finalists, and the starting policy, on cases that the search never saw."""
         state = self.state
         if not part:
-            state.finalists = tuple(dict.fromkeys([*state.finalists, *state.population.veterans]))
+            state.finalists = tuple(dict.fromkeys([*state.finalists, *state.population.hall_of_fame]))
             state.finalists = state.finalists[: self.sizes.finalists]
         first, last = (self.sizes.table * end // TABLE_PARTS for end in (part, part + 1))
         cases = self._streams[0].take("table", last - first, first)
@@ -179,62 +185,56 @@ class Recipe:
         ]
         self.state.history["finalists"] = ranking
         lines = [f"{row['speed_up']:.3f} ± {row['standard_error']:.3f}  {row['pipeline']}" for row in ranking]
-        self.board.text("search/finalists", "\n".join(lines))
+        self.workspace.board.text("search/finalists", "\n".join(lines))
         tqdm.write("\n".join(["The best fixed pipelines, with their speed-up over the best starting one:", *lines[:3]]))
 
-    def _imitate(self) -> None:
+    def _imitate(self) -> Policy:
         cases = self._streams[0].take("table", FEATURES_PER_TABLE_CASE * self.sizes.table)
         features = self.scorer.features(cases)
         gains = expected_gains(features, self.state.table, [case.problem.identity for case in cases])
         choices = [self.state.finalists] * len(cases)
         if self._tuning:
             choices = [(*self.state.finalists, own) for own in design(self.start, features)]
+        report, steps = partial(self.workspace.log, "imitate"), self.sizes.imitation_steps
+        designer = imitate(self.start.designer, features, choices, gains, steps, self._rng("imitate"), report)
+        return replace(self.state.policy, designer=designer)
 
-        def report(step: int, surprise: float) -> None:
-            self.board.scalar("imitate/loss", surprise, step)
-
-        steps, rng = self.sizes.imitation_steps, self._rng("imitate")
-        designer = imitate(self.start.designer, features, choices, gains, steps, rng, report)
-        self._keep_if_best("imitate", replace(self.state.policy, designer=designer))
-
-    def _evolve_controller(self, number: int) -> None:
-        settings = ControllerEvolution(
+    def _evolve(self, number: int) -> Policy:
+        """A training of the controller, in a folder of its own."""
+        options = ControllerEvolution(
+            out=self.workspace.folder / f"controller-{number}",
             generations=self.sizes.controller_generations,
             population=self.sizes.controller_population,
-            validate_every=-(-self.sizes.controller_generations // CONTROLLER_VALIDATIONS),
+            validate_every=self.sizes.controller_generations,
             validation_count=self.sizes.validation,
             seed=int(self._rng("controller", number).integers(2**31)),
         )
-        training, validation = (replace(stream, seed=settings.seed) for stream in self._streams)
-        folder = self.folder / f"controller-{number}"
-        policy = evolve_controller(self.state.policy, training, validation, self.scorer.pool, folder, settings)
-        self.scorer.episodes += settings.generations * settings.population * settings.episodes
-        self._keep_if_best(f"controller {number}", policy)
+        streams = [replace(stream, seed=options.seed) for stream in self._streams]
+        make = partial(ControllerTrainer, policy=self.state.policy, streams=streams)
+        trainer, best = train(make, options, self.workspace.pool)
+        self.scorer.episodes += options.generations * options.population * options.episodes
+        return trainer.policy_with(best)
 
-    def _reinforce(self, number: int) -> None:
+    def _reinforce(self, number: int) -> Policy:
         size, updates = self.sizes.update_cases, range((number - 1) * self.sizes.updates, number * self.sizes.updates)
-        batches = (self._streams[0].take("reinforce", size, update * size) for update in updates)
+        batches = ((update, self._streams[0].take("reinforce", size, update * size)) for update in updates)
+        report = partial(self.workspace.log, "reinforce")
+        return reinforce(self.state.policy, batches, self.scorer, self._rng("reinforce", number), report)
 
-        def report(update: int, figures: dict[str, float]) -> None:
-            for name, value in figures.items():
-                self.board.scalar(f"reinforce/{name}", value, updates[update])
-
-        policy = reinforce(self.state.policy, batches, self.scorer, self._rng("reinforce", number), report)
-        self._keep_if_best(f"reinforce {number}", policy)
-
-    def _keep_if_best(self, name: str, policy: Policy) -> None:
-        """Every candidate meets the same validation cases. The next stage starts from the best."""
+    def validate(self, name: str, policy: Policy) -> float:
+        """Its mean fitness on the cases that every candidate meets. The next step starts from the best."""
         state, entries = self.state, self.state.history["validation"]
         scores, pipelines = self._policy_fitness(policy, self._streams[1].take("validation", self.sizes.validation))
-        gain = _speed_up(scores - (state.validated if entries else scores))
-        kept = gain["speed_up"] >= 1
-        self.board.scalar("validation/fitness", scores.mean(), len(entries))
-        self.board.scalar("validation/distinct_pipelines", len(set(pipelines)), len(entries))
+        earlier = state.validated if entries else scores
+        fitness, gain = float(scores.mean()), _speed_up(scores - earlier)
+        kept = fitness >= float(earlier.mean())
+        self.workspace.log("validation", len(entries), {"fitness": fitness, "distinct_pipelines": len(set(pipelines))})
         change = f", speed-up {gain['speed_up']:.3f} ± {gain['standard_error']:.3f}: {'kept' if kept else 'dropped'}"
-        tqdm.write(f"{name}: validation fitness {scores.mean():.3f}{change if entries else ''}")
-        entries.append({"after": name, "fitness": float(scores.mean()), "kept": kept} | gain)
+        tqdm.write(f"{name}: validation fitness {fitness:.3f}{change if entries else ''}")
+        entries.append({"after": name, "fitness": fitness, "kept": kept} | gain)
         if kept:
             state.policy, state.validated = policy, scores
+        return fitness
 
 
 def _speed_up(gains: Floats) -> dict[str, float]:

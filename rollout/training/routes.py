@@ -1,22 +1,20 @@
 """`optloom train routes`: workers sample routes and differentiate, and the driver descends."""
 
-import json
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from tqdm import trange
 
-from ...agents.designing import check_device
+from ...agents.nn.decoding import check_device
 from ...agents.nn.optimizer import Descent, one_torch_thread
-from ...agents.nn.storage import load_arrays, save_arrays, under_prefix, with_prefix
+from ...agents.nn.storage import under_prefix, with_prefix
 from ...agents.policy import POLICY_FILE
 from ...agents.routing.decoder import network_for, untrained_policy
-from ...agents.routing.gradients import Lesson, greedy_costs, lesson
+from ...agents.routing.gradients import Gradient, greedy_costs, policy_gradient
 from ...agents.routing.policy import RoutePolicy, load_route_policy, save_route_policy, shipped_route_policy
 from ...problems.digests import value_digest
 from ...problems.errors import InputError
@@ -24,16 +22,16 @@ from ...problems.kinds import ROUTES
 from ...problems.routing.generator import generated_routing
 from ...problems.routing.problem import KINDS, Routing
 from ...problems.selection import choose_problems
-from ..cluster import Pool, workers_pool
-from ..reporting.board import Board
-from .folder import CHECKPOINT_FILE, training_folder
-from .route_options import RouteOptions
+from .checkpoint import State, Validation
+from .loop import Progress
+from .options import RouteOptions
+from .workspace import Workspace
 
-MAX_STEPS, MAX_SHARDS, MAX_TRAINING_TASKS = 10_000_000, 1024, 500
-_KIND = "routing checkpoint"
+MAX_TRAINING_TASKS = 500
+FULL_RATE, FINE_TUNING_RATE = 2e-3, 3e-4
 _TASKS_PER_SHARD = 500
 _GENERATED_TASKS = (16, 100)
-_STEPS_PER_CHECKPOINT = 50
+_STEPS_PER_VALIDATION = 50
 _VALIDATION_INSTANCES = 32
 
 
@@ -64,95 +62,85 @@ class Source:
         return [other for other in self.own if other.dim == problem.dim]
 
 
-def main(options: RouteOptions) -> int:
-    train_routes(options)
-    print(f"The policy is in {options.out / POLICY_FILE}")
-    return 0
+class RouteTrainer:
+    """A step follows the mean of its shards' gradients. The score is the negated mean cost of greedy routes."""
 
+    kind = "routing checkpoint"
 
-def train_routes(options: RouteOptions) -> RoutePolicy:
-    """Run or resume the training in `options.out`."""
-    rate = _checked_rate(options)
-    source = _source(options.problems)
-    start = _starting_policy(options, source.validation()[0])
-    settings = {name: getattr(options, name) for name in ("steps", "shards", "seed")} | {
-        "problems": source.kind or value_digest([ROUTES.digest(problem) for problem in source.own]),
-        "rate": rate,
-        "policy": options.policy and value_digest(start.weights),
-    }
-    with (
-        training_folder(options.out, settings) as folder,
-        one_torch_thread(),
-        workers_pool(options.workers, options.address) as pool,
-        Board(folder / "tensorboard") as board,
-    ):
-        board.text("settings", json.dumps(settings, indent=1))
-        versions = {name: version(name) for name in ("optloom", "numpy", "torch")}
-        record = {"settings": settings, "versions": versions, "steps_done": 0, "seconds": 0.0, "instances": 0}
-        return _descend(options, source, replace(start, record=record), pool, folder, board)
+    def __init__(self, options: RouteOptions, workspace: Workspace) -> None:
+        check_device(options.device)
+        self.options, self.workspace, self.source = options, workspace, _source(options.problems)
+        self.validation = self.source.validation()
+        self.start = _starting_policy(options, self.validation[0])
+        self.rate = options.rate or (FINE_TUNING_RATE if options.policy else FULL_RATE)
+        self.settings = {name: getattr(options, name) for name in ("steps", "shards", "seed")} | {
+            "problems": self.source.kind or value_digest([ROUTES.digest(problem) for problem in self.source.own]),
+            "rate": self.rate,
+            "policy": options.policy and value_digest(self.start.weights),
+        }
+        self.descent = Descent(self.start.weights, self.rate)
+        self.steps_done, self.instances, self.seconds = 0, 0, 0.0
 
+    @cached_property
+    def _shared_source(self) -> Any:
+        return self.workspace.pool.share(self.source)
 
-def _descend(
-    options: RouteOptions, source: Source, start: RoutePolicy, pool: Pool, folder: Path, board: Board
-) -> RoutePolicy:
-    rate, record = start.record["settings"]["rate"], start.record
-    descent = Descent(start.weights, rate)
-    if (folder / CHECKPOINT_FILE).exists():
-        arrays, record = load_arrays(folder / CHECKPOINT_FILE, _KIND)
-        descent = Descent(under_prefix("weights", arrays), rate, under_prefix("moments", arrays))
-    shared, validation = pool.share(source), source.validation()
-    policy, done = replace(start, weights=descent.weights, record=record), record["steps_done"]
-    for step in trange(done + 1, options.steps + 1, initial=done, total=options.steps, unit="step", disable=None):
-        began, weights = time.perf_counter(), pool.share(policy)
-        seeds = [(options.seed, step, shard) for shard in range(options.shards)]
-        counts, lessons = zip(
-            *pool.map(_shard_lesson, [(shared, weights, s, options.device) for s in seeds]), strict=True
-        )
-        descent.set_rate(rate * _rate_share(step / options.steps))
-        descent.follow([taught.gradient for taught in lessons])
-        policy = replace(policy, weights=descent.weights)
-        record["steps_done"] = step
-        record["instances"] += sum(counts)
-        record["seconds"] = round(record["seconds"] + time.perf_counter() - began, 2)
+    def progress(self, best: Validation) -> Progress:
+        done, total = self.steps_done, self.options.steps
+        return Progress(done, total, done % _STEPS_PER_VALIDATION == 0 or done == total, "steps")
+
+    @one_torch_thread()
+    def step(self) -> None:
+        options, pool, began = self.options, self.workspace.pool, time.perf_counter()
+        self.steps_done = step = self.steps_done + 1
+        policy = pool.share(replace(self.start, weights=self.descent.weights))
+        calls = [(self._shared_source, policy, (options.seed, step, n), options.device) for n in range(options.shards)]
+        counts, gradients = zip(*pool.map(_shard_gradient, calls), strict=True)
+        self.descent.set_rate(self.rate * _rate_share(step / options.steps))
+        self.descent.follow([gradient.arrays for gradient in gradients])
+        self.instances += sum(counts)
+        self.seconds = round(self.seconds + time.perf_counter() - began, 2)
         for name in ("cost", "infeasible", "entropy"):
-            board.scalar(f"samples/{name}", np.mean([getattr(taught, name) for taught in lessons]), step)
-        if step % _STEPS_PER_CHECKPOINT == 0 or step == options.steps:
-            _validate(policy, validation, options.device, board)
-            save_route_policy(policy, folder / POLICY_FILE)
-            arrays = with_prefix("weights", policy.weights) | with_prefix("moments", descent.moments)
-            save_arrays(folder / CHECKPOINT_FILE, arrays, record, _KIND)
-    return policy
+            self.workspace.log("samples", step, {name: np.mean([getattr(own, name) for own in gradients])})
+
+    def validate(self) -> Validation:
+        weights = self.descent.weights
+        costs = greedy_costs(replace(self.start, weights=weights), self.validation, self.options.device)
+        feasible = costs[np.isfinite(costs)]
+        cost, infeasible = float(feasible.mean()) if len(feasible) else math.inf, 1 - len(feasible) / len(costs)
+        self.workspace.log("greedy", self.steps_done, {"cost": cost, "infeasible": infeasible})
+        return Validation(weights, self.steps_done, -cost, infeasible)
+
+    @property
+    def _spent(self) -> dict[str, Any]:
+        return {"steps_done": self.steps_done, "instances": self.instances, "seconds": self.seconds}
+
+    def state(self) -> State:
+        return with_prefix("weights", self.descent.weights) | with_prefix("moments", self.descent.moments), self._spent
+
+    def restore(self, state: State) -> None:
+        arrays, record = state
+        self.descent = Descent(under_prefix("weights", arrays), self.rate, under_prefix("moments", arrays))
+        self.steps_done, self.instances, self.seconds = record["steps_done"], record["instances"], record["seconds"]
+
+    def export(self, best: Validation) -> None:
+        record = self.workspace.record | self._spent | {"step": best.step, "validation": best.score}
+        save_route_policy(replace(self.start, weights=best.weights, record=record), self.options.out / POLICY_FILE)
+
+    def report(self, best: Validation) -> int:
+        print(f"greedy cost {-best.score:.6g} in validation, at step {best.step}: {self.options.out / POLICY_FILE}")
+        return 0
 
 
-def _shard_lesson(source: Source, policy: RoutePolicy, seed: tuple[int, ...], device: str) -> tuple[int, Lesson]:
+def _shard_gradient(source: Source, policy: RoutePolicy, seed: tuple[int, ...], device: str) -> tuple[int, Gradient]:
     rng = np.random.default_rng(seed)
     problems = source.shard(rng)
-    return len(problems), lesson(policy, problems, rng, device)
+    return len(problems), policy_gradient(policy, problems, rng, device)
 
 
 def _rate_share(progress: float) -> float:
     """A short warm-up, then half a cosine."""
     return min(progress / 0.02, 0.51 + 0.49 * math.cos(math.pi * progress))
-
-
-def _validate(policy: RoutePolicy, problems: list[Routing], device: str, board: Board) -> None:
-    costs = greedy_costs(policy, problems, device)
-    feasible = costs[np.isfinite(costs)]
-    board.scalar("greedy/infeasible", 1 - len(feasible) / len(costs), policy.record["steps_done"])
-    if len(feasible):
-        board.scalar("greedy/cost", feasible.mean(), policy.record["steps_done"])
-
-
-def _checked_rate(options: RouteOptions) -> float:
-    for name, most in (("steps", MAX_STEPS), ("shards", MAX_SHARDS)):
-        if not 1 <= getattr(options, name) <= most:
-            raise InputError(f"--{name} must be from 1 to {most:,}, not {getattr(options, name)}")
-    if options.seed < 0:
-        raise InputError("--seed must not be negative")
-    if options.rate is not None and not 0 < options.rate <= 1:
-        raise InputError(f"--rate must be above 0 and at most 1, not {options.rate}")
-    check_device(options.device)
-    return options.rate or (3e-4 if options.policy else 2e-3)
 
 
 def _source(names: Sequence[str]) -> Source:

@@ -1,18 +1,11 @@
-"""How much work each stage does. All sizes are counts, so a run repeats on a machine of any speed."""
+"""How much work each stage does. All sizes are counts, so a training repeats on a machine of any speed."""
 
 from dataclasses import dataclass
 
-from ...problems.errors import InputError
-from .options import FINE_TUNING_EFFORT, FULL_EFFORT, RecipeOptions
+from .options import DesignerOptions
 
-MOST_EFFORT = 100
-MOST_ROUNDS = 100
-
-
-def _effort(flag: str, given: float | None, default: float) -> float:
-    if given is not None and not 0 < given <= MOST_EFFORT:
-        raise InputError(f"--{flag} must be above 0 and at most {MOST_EFFORT}, not {given}")
-    return default if given is None else given
+FULL_EFFORT = 1.0
+FINE_TUNING_EFFORT = 0.1
 
 
 def _scaled(full: float, effort: float, power: float, least: int) -> int:
@@ -34,21 +27,15 @@ class Sizes:
     updates: int  # of policy gradient, in each round
     update_cases: int
     validation: int  # cases
-    rounds: int
+    rounds: int  # that share the effort; any further ones are as large
 
     @classmethod
-    def of(cls, options: RecipeOptions) -> "Sizes":
+    def of(cls, options: DesignerOptions, rounds: int) -> "Sizes":
         """A stage's episodes grow in proportion to its effort: the powers of its counts add up to one."""
-        tuning = options.policy is not None
-        effort = _effort("effort", options.effort, FINE_TUNING_EFFORT if tuning else FULL_EFFORT)
-        schedule = _effort("schedule-effort", options.schedule_effort, effort)
-        search = _effort("search-effort", options.search_effort, effort)
-        imitate = _effort("imitate-effort", options.imitate_effort, effort)
-        controller = _effort("controller-effort", options.controller_effort, effort)
-        reinforce = _effort("reinforce-effort", options.reinforce_effort, effort)
-        rounds = (1 if tuning else 2) if options.rounds is None else options.rounds
-        if not 1 <= rounds <= MOST_ROUNDS:
-            raise InputError(f"--rounds must be from 1 to {MOST_ROUNDS}, not {rounds}")
+        effort = options.effort or (FULL_EFFORT if options.policy is None else FINE_TUNING_EFFORT)
+        schedule, search = options.schedule_effort or effort, options.search_effort or effort
+        imitate, controller = options.imitate_effort or effort, options.controller_effort or effort
+        reinforce = options.reinforce_effort or effort
         return cls(
             hindsight_rounds=_scaled(5, schedule, 0.25, 1),
             hindsight_cases=_scaled(700, schedule, 0.75, 2),

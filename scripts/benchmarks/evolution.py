@@ -13,8 +13,9 @@ from optloom.agents.evaluation import evaluate
 from optloom.agents.gym.evolution import Antithetic
 from optloom.agents.gym.games import Game, find_environment
 from optloom.agents.gym.matches import Rules, new_players, play
-from optloom.rollout.training.agent import evolve_agent
-from optloom.rollout.training.evolution_options import AgentOptions
+from optloom.rollout.training.agent import AgentTrainer
+from optloom.rollout.training.loop import train
+from optloom.rollout.training.options import AgentOptions
 
 UNSEEN_EPISODES = 100
 
@@ -23,7 +24,7 @@ UNSEEN_EPISODES = 100
 class Options:
     workers: tuple[int, ...] = (0, 1, 2)
     seeds: int = 3
-    """Independent CartPole runs."""
+    """Independent CartPole trainings."""
     hidden: tuple[int, ...] = (16, 256)
     """Sizes of the recurrent agents whose evaluation is timed."""
     population: int = 128
@@ -38,14 +39,13 @@ def cartpole(options):
         for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as folder:
                 started = perf_counter()
-                best = evolve_agent(
-                    AgentOptions(env="CartPole-v1", out=Path(folder), workers=workers, seed=seed, target=500)
-                )
+                own = AgentOptions(env="CartPole-v1", out=Path(folder), workers=workers, seed=seed, target=500)
+                _, best = train(AgentTrainer, own)
                 seconds, agent = perf_counter() - started, load_agent(folder)
             unseen = evaluate(agent, gymnasium.make_vec("CartPole-v1", UNSEEN_EPISODES, "sync"), episodes=1)
             same = np.array_equal(first.setdefault(seed, agent.weights), agent.weights)
             print(
-                f"| {seed} | {workers} | {best.generation} | {seconds:.1f} | {unseen.mean_return:.1f} | {same} |",
+                f"| {seed} | {workers} | {best.step} | {seconds:.1f} | {unseen.mean_return:.1f} | {same} |",
                 flush=True,
             )
 
@@ -62,12 +62,12 @@ def gathering(options):
         start = players[0].weights
         # Small enough that the recurrent state is not chaotic, which would magnify rounding.
         sigmas = np.full(len(start), 0.4 / np.sqrt(hidden))
-        broods = [Antithetic(start, sigmas, options.population, 0, 0, 0).breed(random)]
+        populations = [Antithetic(start, sigmas, options.population, 0, 0, 0).ask(random)]
         rules, seeds, reference = Rules(game, players, 200), np.zeros((options.population, 1), int), None
         for device in (None, *options.devices):
-            play(rules, broods, range(2), seeds[:2], device=device)
+            play(rules, populations, range(2), seeds[:2], device=device)
             started = perf_counter()
-            played = play(rules, broods, range(options.population), seeds, device=device)
+            played = play(rules, populations, range(options.population), seeds, device=device)
             per_step = 1e6 * (perf_counter() - started) / played.steps
             reference = reference or played
             difference = np.abs(played.fitness - reference.fitness).max()

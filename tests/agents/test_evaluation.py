@@ -103,7 +103,7 @@ def test_it_agrees_with_a_plain_loop_and_memory_ends_with_the_episode():
     for seed in (7, None, 8, None):
         (observation, _), memory, total, over = env.reset(seed=seed), np.zeros((1, 4)), 0, False
         while not over:
-            outputs, memory = agent.think(observation[None], memory)
+            outputs, memory = agent.predict(observation[None], memory)
             observation, reward, *ends, _ = env.step(int(outputs.argmax()))
             total, over = total + reward, any(ends)
         returns.append(total)

@@ -10,10 +10,10 @@ def antithetic(size=10, population=20, sigmas=0.1, learning_rate=0.5, decay=0.0)
 
 
 def advance(strategy, fitness_of, generation, used=None):
-    brood = strategy.breed(np.random.default_rng(generation))
-    weights = np.stack([brood.weights(slot) for slot in range(len(brood.seeds))])
-    strategy.learn(brood, np.reshape(fitness_of(weights), (len(weights), -1)), used)
-    return brood, weights
+    offspring = strategy.ask(np.random.default_rng(generation))
+    weights = np.stack([offspring.weights(slot) for slot in range(len(offspring.seeds))])
+    strategy.tell(offspring, np.reshape(fitness_of(weights), (len(weights), -1)), used)
+    return offspring, weights
 
 
 def closeness(weights):
@@ -33,21 +33,21 @@ def test_both_strategies_climb_a_bowl(strategy):
     assert closeness(strategy.state["champion"]) > -0.1
 
 
-def test_a_brood_travels_as_seeds():
-    brood = antithetic(size=1000, population=500).breed(np.random.default_rng(0))
-    assert len(pickle.dumps(brood)) < 5 * 1000 * 8
-    np.testing.assert_array_equal(brood.weights(6), -brood.weights(7))
-    assert brood.weights(6).std() == pytest.approx(0.1, rel=0.1)
+def test_offspring_travel_as_seeds():
+    offspring = antithetic(size=1000, population=500).ask(np.random.default_rng(0))
+    assert len(pickle.dumps(offspring)) < 5 * 1000 * 8
+    np.testing.assert_array_equal(offspring.weights(6), -offspring.weights(7))
+    assert offspring.weights(6).std() == pytest.approx(0.1, rel=0.1)
 
 
 def test_the_elite_stays_unchanged_and_only_the_best_breed():
     strategy = Truncation(np.zeros(4), np.full(4, 0.01), 9, 3, 1)
     _, before = advance(strategy, closeness, 0)
     best = np.argsort(-closeness(before))[:3]
-    brood = strategy.breed(np.random.default_rng(1))
-    assert sum(np.array_equal(brood.weights(slot), before[best[0]]) for slot in range(9)) == 1
-    assert sorted(strategy.forebears(brood)) == sorted(best.repeat(3))
-    np.testing.assert_array_equal(brood.parents[brood.parent_of], before[strategy.forebears(brood)])
+    offspring = strategy.ask(np.random.default_rng(1))
+    assert sum(np.array_equal(offspring.weights(slot), before[best[0]]) for slot in range(9)) == 1
+    assert sorted(strategy.parent_slots(offspring)) == sorted(best.repeat(3))
+    np.testing.assert_array_equal(offspring.parents[offspring.parent_of], before[strategy.parent_slots(offspring)])
 
 
 def test_nan_ranks_worst():

@@ -11,7 +11,7 @@ from optloom.agents.trees import lookahead, network, search
 from optloom.agents.trees.choices import NODE, Best, Choices
 from optloom.agents.trees.forests import ACTION, INNER, UNBUILT, branching_returns, measures_of, tree_of
 from optloom.agents.trees.hicuts import hicuts
-from optloom.agents.trees.learner import Training
+from optloom.agents.trees.learner import TreeLearner
 from optloom.agents.trees.lookahead import FIRST_PARTITION, LAST_RESORT, MOVES, look_ahead
 from optloom.agents.trees.options import read_method
 from optloom.agents.trees.sampler import Job, sample
@@ -103,7 +103,7 @@ def test_weights_move_the_best_tree_along_the_trade_off():
 
 def test_learning_improves_the_policy_on_another_rule_set():
     method = read_method(policy="untrained")
-    training = Training([generated_rules("firewall", 200, seed=5)], method, 0)
+    training = TreeLearner([generated_rules("firewall", 200, seed=5)], method, 0)
     while not training.is_done([200]):
         training.advance([200])
 
@@ -172,8 +172,8 @@ def test_the_limit_is_kept_and_giving_up_never_pays():
     assert (plan[:, ACTION] != UNBUILT).sum() == 1 and len(plan) > 1
     assert Best(Choices.empty().with_forest(plan, np.array([0]))).allowances() == []
     _, finished = whole_trees(ground, method, 1)
-    root = finished.lessons.context[:, lookahead.RULES].argmax()
-    assert finished.lessons.advantages[root] > stopped.lessons.advantages[0]
+    root = finished.experience.context[:, lookahead.RULES].argmax()
+    assert finished.experience.advantages[root] > stopped.experience.advantages[0]
 
 
 def test_cuts_that_would_copy_too_many_rules_are_masked():

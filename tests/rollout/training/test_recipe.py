@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +7,10 @@ from optloom.agents.nn.storage import save_arrays
 from optloom.agents.policy import load_policy, pack
 from optloom.operators import Pipeline
 from optloom.rollout.cli import main
-from optloom.rollout.training.checkpoint import Checkpoint
-from optloom.rollout.training.folder import CHECKPOINT_FILE, SETTINGS_FILE, kept_settings, training_folder
+from optloom.rollout.training.checkpoint import CHECKPOINT_FILE, SETTINGS_FILE, kept_settings, load_checkpoint
+from optloom.rollout.training.designer import DesignerTrainer
+from optloom.rollout.training.options import Options
+from optloom.rollout.training.workspace import Workspace
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROBLEMS = """
@@ -28,8 +29,9 @@ def command(tmp_path_factory):
     problems = tmp_path_factory.mktemp("input") / "kinks.py"
     problems.write_text(PROBLEMS)
 
-    def train(out, *flags, workers=0):
+    def train(out, *flags, workers=0, controller=True):
         common = ["--problems", str(problems), "--effort", "0.001", "--imitate-effort", "1e-7", "--rounds", "1"]
+        flags = ["--controller-effort", "0.001", *flags] if controller else flags
         return main(["train", *common, "--workers", str(workers), "--out", str(out), *flags])
 
     return train
@@ -37,20 +39,25 @@ def command(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def finished(command, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
+    folder = tmp_path_factory.mktemp("out")
     assert command(folder) == 0
     return folder
 
 
-def assert_same_run(folder, other):
-    ours, theirs = (Checkpoint.load(run) for run in (folder, other))
+def checkpoint(folder):
+    (arrays, record), _ = load_checkpoint(folder, DesignerTrainer.kind)
+    return arrays | record
+
+
+def assert_same_training(folder, other):
+    ours, theirs = checkpoint(folder), checkpoint(other)
     np.testing.assert_equal(pack(load_policy(folder))[0], pack(load_policy(other))[0])
-    np.testing.assert_equal(ours.table, theirs.table)
-    assert ours.history["validation"] == theirs.history["validation"]
-    assert ours.history["episodes"] == theirs.history["episodes"]
+    np.testing.assert_equal(ours["table"], theirs["table"])
+    assert ours["history"]["validation"] == theirs["history"]["validation"]
+    assert ours["history"]["episodes"] == theirs["history"]["episodes"]
 
 
-def test_a_run_leaves_the_best_policy_its_record_a_portfolio_and_curves(finished):
+def test_a_training_leaves_the_best_policy_its_record_a_portfolio_and_curves(finished):
     record = load_policy(finished).record
     assert record == json.loads((finished / "record.json").read_text())
     assert [entry["after"] for entry in record["validation"]] == [
@@ -59,31 +66,30 @@ def test_a_run_leaves_the_best_policy_its_record_a_portfolio_and_curves(finished
         "controller 1",
         "reinforce 1",
     ]
-    assert Checkpoint.load(finished).validated.mean() == max(entry["fitness"] for entry in record["validation"])
+    assert checkpoint(finished)["validated"].mean() == max(entry["fitness"] for entry in record["validation"])
     assert str(finished.parent) not in json.dumps(record)
     assert str(Pipeline.parse((finished / "portfolio.txt").read_text())) == record["finalists"][0]["pipeline"]
     tags = EventAccumulator(str(finished / "tensorboard")).Reload().Tags()["scalars"]
     assert {"search/best_fitness", "imitate/loss", "reinforce/fitness", "validation/fitness"} <= set(tags)
 
 
-def test_a_run_that_is_stopped_in_every_step_equals_an_undisturbed_one(command, finished, tmp_path, monkeypatch):
-    save, attempts = Checkpoint.save, []
+def test_the_controller_stage_is_left_out_unless_it_is_asked_for(command, tmp_path):
+    assert command(tmp_path, controller=False) == 0
+    record = load_policy(tmp_path).record
+    assert [entry["after"] for entry in record["validation"]] == ["imitate", "schedule 1", "reinforce 1"]
+    assert not (tmp_path / "controller-1").exists()
 
-    def save_at_the_second_attempt(state, folder):
-        attempts.append(state.steps_done)
-        if attempts.count(state.steps_done) == 1:
-            raise KeyboardInterrupt
-        save(state, folder)
 
-    monkeypatch.setattr(Checkpoint, "save", save_at_the_second_attempt)
-    steps = Checkpoint.load(finished).steps_done
-    assert [command(tmp_path) for _ in range(steps + 1)] == [130] * steps + [0]
-    assert_same_run(tmp_path, finished)
+def test_further_rounds_are_as_large_as_the_first(command, finished, tmp_path):
+    flags = "--policy", str(finished), "--stages", "reinforce", "--reinforce-effort", "0.016"
+    assert command(tmp_path, *flags) == command(tmp_path, *flags, "--rounds", "2") == 0
+    updates = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("reinforce/fitness")
+    assert [event.step for event in updates] == [0, 1, 2, 3]
 
 
 def test_two_workers_train_the_same_weights(command, finished, tmp_path):
     assert command(tmp_path, workers=2) == 0
-    assert_same_run(tmp_path, finished)
+    assert_same_training(tmp_path, finished)
 
 
 def test_the_search_runs_alone_and_finds_the_same(command, tmp_path):
@@ -98,7 +104,7 @@ def test_fine_tuning_never_returns_a_policy_that_validates_worse(command, finish
     record = load_policy(tmp_path).record
     assert record["started_from"] == load_policy(finished).record
     assert record["validation"][0]["after"] == "start"
-    assert Checkpoint.load(tmp_path).validated.mean() >= record["validation"][0]["fitness"]
+    assert checkpoint(tmp_path)["validated"].mean() >= record["validation"][0]["fitness"]
 
 
 @pytest.mark.parametrize(
@@ -115,10 +121,10 @@ def test_fine_tuning_never_returns_a_policy_that_validates_worse(command, finish
     ],
 )
 def test_bad_input_is_one_line_and_creates_nothing(command, tmp_path, capsys, flags, cause):
-    assert command(tmp_path / "run", *flags) == 2
+    assert command(tmp_path / "out", *flags) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
-    assert not (tmp_path / "run").exists()
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_folder_is_protected(command, finished, tmp_path, capsys):
@@ -127,23 +133,16 @@ def test_a_folder_is_protected(command, finished, tmp_path, capsys):
         return capsys.readouterr().err
 
     assert "seed = 0, not 1" in refusal(finished, "--seed", "1")
-    with training_folder(tmp_path / "busy", {}):
-        assert "another run" in refusal(tmp_path / "busy")
-    assert "not a training run's" in refusal(tmp_path)
+    with Workspace(Options(out=tmp_path / "busy")) as busy:
+        busy.claim({})
+        assert "another training" in refusal(tmp_path / "busy")
+    assert "not a training's" in refusal(tmp_path)
     damaged = shutil.copytree(finished, tmp_path / "damaged")
     (damaged / CHECKPOINT_FILE).write_bytes(b"half")
     assert "damaged" in refusal(damaged)
 
 
-@pytest.mark.parametrize(("name", "status"), [("starting weights and presets", 0), ("starting point", 2)])
-def test_only_a_run_of_version_0_1_resumes_under_other_presets(command, finished, tmp_path, name, status):
-    folder = shutil.copytree(finished, tmp_path / "run")
-    settings = kept_settings(folder)
-    del settings["starting point"]
-    save_arrays(folder / SETTINGS_FILE, {}, settings | {name: "b7abd362a2d2"}, "training settings")
-    assert [command(folder), command(folder), command(folder, "--seed", "1")] == [status, status, 2]
-
-
-def test_a_stored_checkpoint_of_the_first_format_still_loads():
-    state = Checkpoint.load(Path(__file__).parent / "checkpoint-v1")
-    assert (state.steps_done, state.finalists, state.table.shape) == (3, (Pipeline.parse("cma"),), (1, 2))
+def test_other_starting_weights_or_presets_are_refused(command, finished, tmp_path, capsys):
+    folder = shutil.copytree(finished, tmp_path / "out")
+    save_arrays(folder / SETTINGS_FILE, {}, kept_settings(folder) | {"starting point": "b7ab"}, "training settings")
+    assert command(folder) == 2 and "starting point" in capsys.readouterr().err

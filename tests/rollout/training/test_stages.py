@@ -16,8 +16,8 @@ from optloom.rollout.training import fitness as scoring
 from optloom.rollout.training.fitness import Case, balanced_chunks, fitness
 from optloom.rollout.training.imitation import expected_gains
 from optloom.rollout.training.mutation import Mutator
-from optloom.rollout.training.options import RecipeOptions
-from optloom.rollout.training.pipeline_search import Search, select
+from optloom.rollout.training.options import DesignerOptions
+from optloom.rollout.training.pipeline_search import PipelineSearch, select
 from optloom.rollout.training.sizes import Sizes
 
 CMA = Pipeline.parse("cma")
@@ -53,12 +53,12 @@ def test_chunks_cover_everything_once_and_finish_evenly():
 
 
 def test_a_case_depends_on_its_number_alone_and_is_affordable():
-    stream = streams.generated_cases("train", 3)
+    stream = streams.split_cases(None, 3, {})[0]
     described = [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 60)]
     assert [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 9, 40)] == described[40:49]
     assert max(case.work for case in stream.take("b", 100)) <= streams.MOST_WORK
     families = {case.problem.family for case in stream.take("a", 100)}
-    assert not families & {case.problem.family for case in streams.generated_cases("validation", 3).take("a", 100)}
+    assert not families & {case.problem.family for case in streams.split_cases(None, 3, {})[1].take("a", 100)}
 
 
 def test_held_out_problems_are_never_trained_on():
@@ -74,13 +74,13 @@ def test_without_an_optimum_sooner_and_lower_both_pay(scale, shift):
     def found(evaluations, costs):
         return trace(evaluations, np.array(costs) * scale + shift)
 
-    scout = found([1, 900], [10, 1])
-    targets = streams.scout_targets([problem], 0, SimpleNamespace(traces=lambda trials: [scout] * len(trials)))
-    (case,) = streams.own_cases([problem], 0, targets).take("cases", 1)
-    rivals = [found([1, 900], [10, 1.01]), scout, found([1, 900], [10, 0.9]), found([1, 300], [10, 0.9])]
+    reference = found([1, 900], [10, 1])
+    targets = streams.reference_targets([problem], 0, SimpleNamespace(traces=lambda trials: [reference] * len(trials)))
+    (case,) = streams.split_cases([problem], 0, targets)[0].take("cases", 1)
+    rivals = [found([1, 900], [10, 1.01]), reference, found([1, 900], [10, 0.9]), found([1, 300], [10, 0.9])]
     assert np.all(np.diff([fitness(case, CMA, rival) for rival in rivals]) > 0.05)
     with pytest.raises(InputError, match="no feasible point"):
-        streams.scout_targets([problem], 0, SimpleNamespace(traces=lambda trials: [trace([], [])] * len(trials)))
+        streams.reference_targets([problem], 0, SimpleNamespace(traces=lambda trials: [trace([], [])] * len(trials)))
 
 
 def test_mutants_are_new_and_writable_and_bring_what_is_asked(syntax):
@@ -120,9 +120,9 @@ class NoisyJudge:
 
 
 def test_racing_climbs_through_noise_for_a_fraction_of_the_episodes(syntax):
-    sizes = replace(Sizes.of(RecipeOptions()), window=64, children=20)
+    sizes = replace(Sizes.of(DesignerOptions(), 2), window=64, children=20)
     judge = NoisyJudge()
-    search = Search(streams.own_cases([BOWL], 0, {}), judge, syntax, sizes)
+    search = PipelineSearch(streams.split_cases([BOWL], 0, {})[0], judge, syntax, sizes)
     population = search.open([CMA])
     for generation in range(1, 13):
         population = search.advance(population, generation)
@@ -136,8 +136,10 @@ def test_a_new_operator_joins_the_elite_only_if_it_helps(syntax):
             names = pipeline.operator_names()
             return 0.6 * ("success_history" in names) - 0.3 * ("mmes" in names)
 
-    sizes = replace(Sizes.of(RecipeOptions()), window=64, children=8)
-    search = Search(streams.own_cases([BOWL], 0, {}), Judge(), syntax, sizes, newcomers=("mmes", "success_history"))
+    sizes = replace(Sizes.of(DesignerOptions(), 2), window=64, children=8)
+    search = PipelineSearch(
+        streams.split_cases([BOWL], 0, {})[0], Judge(), syntax, sizes, newcomers=("mmes", "success_history")
+    )
     population = search.advance(search.open([CMA]), 1)
     assert "success_history" in population.elite[0].operator_names()
     assert not any("mmes" in pipeline.operator_names() for pipeline in population.elite)
@@ -154,7 +156,7 @@ def test_smoothing_finds_who_suits_what_and_is_not_fooled_by_an_erratic_pipeline
 
 
 def test_a_stage_has_its_own_effort():
-    plain, more = Sizes.of(RecipeOptions()), Sizes.of(RecipeOptions(search_effort=4.0))
+    plain, more = Sizes.of(DesignerOptions(), 2), Sizes.of(DesignerOptions(search_effort=4.0), 2)
     searched = [sizes.generations * sizes.children * sizes.window for sizes in (plain, more)]
     assert searched[1] / searched[0] == pytest.approx(4, rel=0.05)
     assert (more.updates, more.controller_generations) == (plain.updates, plain.controller_generations)

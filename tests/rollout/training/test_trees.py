@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import optloom
 import pytest
-from optloom.agents.trees.learner import Training
+from optloom.agents.trees.learner import TreeLearner
 from optloom.agents.trees.network import load_tree_policy
 from optloom.problems.errors import InputError
 from optloom.problems.packets import Tree, read_rules
 from optloom.problems.packets.checking import check
-from optloom.rollout.training.tree_options import TreeOptions
-from optloom.rollout.training.trees import main, train_trees
+from optloom.rollout.commands.train import main
+from optloom.rollout.training.options import TreeOptions
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 
@@ -46,9 +46,9 @@ def test_training_leaves_trees_curves_and_a_policy_that_runs(trained, tmp_path):
     assert optloom.run(problem, policy=trained.out, budget=9, workers=0, out=tmp_path / "run").ok.all()
 
 
-def test_an_interrupted_or_extended_run_ends_as_an_unbroken_one(trained, tmp_path, monkeypatch):
-    options, advance = replace(trained, out=tmp_path), Training.advance
-    train_trees(replace(options, budget=14))
+def test_an_interrupted_or_extended_training_ends_as_an_unbroken_one(trained, tmp_path, monkeypatch):
+    options, advance = replace(trained, out=tmp_path), TreeLearner.advance
+    main(replace(options, budget=14))
     (tmp_path / "trees" / f"edge.{len(list(tmp_path.glob('trees/edge*'))) + 1}.json").write_text("beaten")
 
     def interrupted(self, *arguments):
@@ -58,9 +58,9 @@ def test_an_interrupted_or_extended_run_ends_as_an_unbroken_one(trained, tmp_pat
         return figures
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Training, "advance", interrupted)
-        train_trees(options)
-    train_trees(options)
+        patch.setattr(TreeLearner, "advance", interrupted)
+        main(options)
+    main(options)
     assert contents(tmp_path) == contents(trained.out)
 
 
@@ -92,4 +92,4 @@ def test_no_tree_within_the_cap_is_a_failure(trained, tmp_path, capsys):
 )
 def test_bad_options_are_refused(trained, change, cause):
     with pytest.raises(InputError, match=cause):
-        train_trees(replace(trained, **change))
+        main(replace(trained, **change))

@@ -10,10 +10,11 @@ from optloom.agents.gym.games import Game, find_environment
 from optloom.agents.gym.matches import Rules, new_players, play
 from optloom.agents.nn.storage import load_arrays
 from optloom.problems.errors import InputError
-from optloom.rollout.training.agent import GymArena, evolve_agent
-from optloom.rollout.training.evolution import CHECKPOINT_KIND, episode_numbers
-from optloom.rollout.training.evolution_options import AgentOptions, Evolution
-from optloom.rollout.training.folder import CHECKPOINT_FILE
+from optloom.rollout.training.agent import AgentTrainer
+from optloom.rollout.training.checkpoint import CHECKPOINT_FILE
+from optloom.rollout.training.evolution import episode_numbers
+from optloom.rollout.training.loop import train
+from optloom.rollout.training.options import AgentOptions
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 ENVIRONMENTS = """
@@ -86,8 +87,12 @@ def options(out, env="CartPole-v1", **changes):
     return AgentOptions(out=out, env=env, **small | {"validate_every": 2} | changes)
 
 
+def evolve_agent(options):
+    return train(AgentTrainer, options)[1]
+
+
 def checkpoint(folder):
-    return load_arrays(folder / CHECKPOINT_FILE, CHECKPOINT_KIND)
+    return load_arrays(folder / CHECKPOINT_FILE, AgentTrainer.kind)
 
 
 def logged(folder, tag):
@@ -124,16 +129,16 @@ def test_workers_do_not_change_the_result(tmp_path):
 
 
 @pytest.mark.parametrize("changes", [{"env": "Pendulum-v1", "transfer": ("environment",)}, EVERYTHING])
-def test_an_interrupted_run_resumes_exactly(tmp_path, monkeypatch, changes):
+def test_an_interrupted_training_resumes_exactly(tmp_path, monkeypatch, changes):
     evolve_agent(options(tmp_path / "whole", **changes))
-    calls, original = iter(range(99)), GymArena.play
+    calls, original = iter(range(99)), AgentTrainer.play
 
     def interrupted(*arguments):
         if next(calls) == 3:
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(GymArena, "play", interrupted)
+    monkeypatch.setattr(AgentTrainer, "play", interrupted)
     with pytest.raises(KeyboardInterrupt):
         evolve_agent(options(tmp_path / "parts", **changes))
     evolve_agent(options(tmp_path / "parts", **changes))
@@ -143,7 +148,7 @@ def test_an_interrupted_run_resumes_exactly(tmp_path, monkeypatch, changes):
         evolve_agent(options(tmp_path / "parts", sigma=0.5, **changes))
 
 
-def test_seeds_give_independent_runs_and_global_state_is_untouched(tmp_path):
+def test_seeds_give_independent_trainings_and_global_state_is_untouched(tmp_path):
     before = np.random.get_state()
     first, second = (trained(tmp_path / str(seed), "Pendulum-v1", seed=seed) for seed in (0, 1))
     assert not set(first) & set(second)
@@ -151,8 +156,8 @@ def test_seeds_give_independent_runs_and_global_state_is_untouched(tmp_path):
 
 
 def test_agents_share_episodes_and_generations_do_not():
-    assert episode_numbers(Evolution(population=4, episodes=2), 1).tolist() == [[2, 3]] * 4
-    assert episode_numbers(Evolution(population=4, own_episodes=True), 1).tolist() == [[2], [2], [3], [3]]
+    assert episode_numbers(options("unused", population=4, episodes=2), 1).tolist() == [[2, 3]] * 4
+    assert episode_numbers(options("unused", population=4, own_episodes=True), 1).tolist() == [[2], [2], [3], [3]]
 
 
 def test_environment_transfer_continues_the_episode(tmp_path, own):
@@ -167,11 +172,11 @@ def test_fitness_transfer_sums_along_the_lineage(tmp_path, own):
 
 
 def test_children_inherit_from_their_own_parent(tmp_path, own):
-    evolve_agent(run := options(tmp_path, own("Echo"), strategy="truncation", transfer=("environment", "fitness")))
+    evolve_agent(chosen := options(tmp_path, own("Echo"), strategy="truncation", transfer=("environment", "fitness")))
     arrays, _ = checkpoint(tmp_path)
-    actions = arrays["arena/legacies/decisions"].reshape(run.population, -1)
+    actions = arrays["inherited/decisions"].reshape(chosen.population, -1)
     np.testing.assert_allclose(arrays["lineage_fitness"].ravel(), actions.sum(axis=1))
-    assert len(set(actions[:, 0])) == 1 and len(set(actions[:, -1])) == run.population
+    assert len(set(actions[:, 0])) == 1 and len(set(actions[:, -1])) == chosen.population
 
 
 def test_memory_transfer_continues_the_recurrent_state(tmp_path, own):
@@ -182,17 +187,20 @@ def test_memory_transfer_continues_the_recurrent_state(tmp_path, own):
     assert inherited[0] == without[0] and inherited[1:] != without[1:]
 
 
-def brood_for(agent, seed):
-    return Antithetic(agent.weights, np.full(len(agent.weights), 0.3), 6, 0, 0, 0).breed(np.random.default_rng(seed))
+def offspring_of(agent, seed):
+    return Antithetic(agent.weights, np.full(len(agent.weights), 0.3), 6, 0, 0, 0).ask(np.random.default_rng(seed))
 
 
 def test_two_inherited_halves_equal_one_whole():
     game = Game(find_environment("Pendulum-v1"))
     players = new_players(game, 4, True, np.random.default_rng(0))
-    half, arguments = Rules(game, players, 10, True, True), ([brood_for(players[0], 0)], range(6), np.ones((6, 1), int))
+    half, arguments = (
+        Rules(game, players, 10, True, True),
+        ([offspring_of(players[0], 0)], range(6), np.ones((6, 1), int)),
+    )
     first, whole = play(half, *arguments), play(replace(half, horizon=20), *arguments)
-    np.testing.assert_allclose(first.fitness + play(half, *arguments, first.legacies).fitness, whole.fitness)
-    forgetful = play(replace(half, keep_memory=False), *arguments, first.legacies)
+    np.testing.assert_allclose(first.fitness + play(half, *arguments, first.inheritances).fitness, whole.fitness)
+    forgetful = play(replace(half, keep_memory=False), *arguments, first.inheritances)
     assert not np.allclose(first.fitness + forgetful.fitness, whole.fitness)
 
 
@@ -202,7 +210,7 @@ def test_two_populations_each_learn_their_side(tmp_path, own, strategy):
     arrays, _ = checkpoint(tmp_path)
     for index, (name, seen, side) in enumerate([("agent", [1.0], 1), ("opponent", [0.0, 1.0], -1)]):
         agent = replace(load_agent(tmp_path / f"{name}.safetensors"), weights=arrays[f"strategy{index}/champion"])
-        assert side * agent.think(np.array([seen]), None)[0].item() > 0.8
+        assert side * agent.predict(np.array([seen]), None)[0].item() > 0.8
 
 
 def test_masks_hold_in_training_and_validation(tmp_path, own):
@@ -212,11 +220,11 @@ def test_masks_hold_in_training_and_validation(tmp_path, own):
 def test_the_best_validated_agent_is_kept(tmp_path, monkeypatch):
     scores, champions = [1.0, 2.0, 5.0, float("nan"), 3.0], []
 
-    def scripted(arena, weights):
+    def scripted(trainer, weights):
         champions.append(weights[0])
         return {"score": scores[len(champions) - 1]}
 
-    monkeypatch.setattr(GymArena, "validate", scripted)
+    monkeypatch.setattr(AgentTrainer, "measure", scripted)
     assert trained(tmp_path, "Pendulum-v1", "validation/score", validate_every=1) == [1, 2, 5, 3]
     kept = load_agent(tmp_path)
     assert (kept.record["generation"], kept.record["validation"]) == (2, 5)
@@ -227,12 +235,12 @@ def test_the_best_validated_agent_is_kept(tmp_path, monkeypatch):
 def test_gathered_play_agrees_with_one_by_one(env, players):
     game = Game(find_environment(env), players, 0.1 * (players - 1))
     agents = new_players(game, 8, True, np.random.default_rng(0))
-    broods = [brood_for(agent, seed) for seed, agent in enumerate(agents)]
-    arguments = Rules(game, agents, 40, keep_memory=True), broods, range(6), np.arange(12).reshape(6, 2)
+    populations = [offspring_of(agent, seed) for seed, agent in enumerate(agents)]
+    arguments = Rules(game, agents, 40, keep_memory=True), populations, range(6), np.arange(12).reshape(6, 2)
     single, gathered = play(*arguments), play(*arguments, device="cpu")
     assert len(np.unique(single.fitness)) > 3 and single.steps == gathered.steps
     np.testing.assert_allclose(gathered.fitness, single.fitness, rtol=1e-9)
-    np.testing.assert_allclose(gathered.legacies[5][1].memory, single.legacies[5][1].memory, atol=1e-9)
+    np.testing.assert_allclose(gathered.inheritances[5][1].memory, single.inheritances[5][1].memory, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -253,8 +261,8 @@ def test_gathered_play_agrees_with_one_by_one(env, players):
 )
 def test_bad_settings_are_refused_before_anything_is_written(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
-        evolve_agent(options(tmp_path / "run", **changes))
-    assert not (tmp_path / "run").exists()
+        evolve_agent(options(tmp_path / "out", **changes))
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import optloom
@@ -10,15 +11,15 @@ from optloom.operators import Pipeline, initial_weights, run_episode
 from optloom.problems.errors import InputError
 from optloom.rollout import cli
 from optloom.rollout.cluster import Pool, workers_pool
-from optloom.rollout.training.cases import own_cases, scout_targets
-from optloom.rollout.training.controller import evolve_controller
-from optloom.rollout.training.evolution import CHECKPOINT_KIND
-from optloom.rollout.training.evolution_options import ControllerEvolution
+from optloom.rollout.training.cases import Cases, reference_targets
+from optloom.rollout.training.checkpoint import CHECKPOINT_FILE
+from optloom.rollout.training.controller import ControllerTrainer
 from optloom.rollout.training.fitness import Scorer
-from optloom.rollout.training.folder import CHECKPOINT_FILE
+from optloom.rollout.training.loop import train
+from optloom.rollout.training.options import ControllerEvolution
 
 PIPELINE = Pipeline.parse("lhs | start > bfgs > hop | start > cma")
-SMALL = ControllerEvolution(generations=4, population=6, validate_every=2, validation_count=4)
+SMALL = ControllerEvolution(out=None, generations=4, population=6, validate_every=2, validation_count=4)
 
 
 def bowl(centre, optimum=0.0, power=2):
@@ -34,12 +35,14 @@ KINKS = [bowl(centre, power=1) for centre in CENTRES]
 
 def evolved(folder, settings=SMALL, *, pool=None, policy=None, problems=KINKS, pipelines=(PIPELINE,)):
     policy = policy or load_policy("untrained")
-    cases = own_cases(problems, settings.seed, scout_targets(problems, settings.seed, Scorer(Pool())))
-    return evolve_controller(policy, cases, cases, pool or Pool(), folder, settings, pipelines)
+    cases = Cases([problems], (1.0,), settings.seed, targets=reference_targets(problems, settings.seed, Scorer(Pool())))
+    make = partial(ControllerTrainer, policy=policy, streams=[cases, cases], pipelines=pipelines)
+    trainer, best = train(make, replace(settings, out=folder), pool or Pool())
+    return trainer.policy_with(best)
 
 
 def checkpoint(folder):
-    return load_arrays(folder / CHECKPOINT_FILE, CHECKPOINT_KIND)
+    return load_arrays(folder / CHECKPOINT_FILE, ControllerTrainer.kind)
 
 
 def test_it_learns_which_island_deserves_the_evaluations(tmp_path):
@@ -65,12 +68,11 @@ def test_heads_that_cannot_matter_stay_as_they_were(tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        {},
         {"own_episodes": False, "episodes": 2},
         {"strategy": "truncation", "transfer": ("fitness",), "populations": 2},
     ],
 )
-def test_a_continued_run_equals_a_whole_one(tmp_path, changes):
+def test_a_continued_training_equals_a_whole_one(tmp_path, changes):
     settings = replace(SMALL, **changes)
     evolved(tmp_path / "whole", settings)
     evolved(tmp_path / "parts", replace(settings, generations=2))
@@ -88,7 +90,7 @@ def test_workers_do_not_change_the_result(tmp_path):
 
 
 def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatch):
-    monkeypatch.setattr("optloom.rollout.training.cases.SCOUTS", ("cma",))
+    monkeypatch.setattr("optloom.rollout.training.cases.REFERENCE_PRESETS", ("cma",))
     monkeypatch.setattr("optloom.rollout.training.controller.design", lambda _, rows: [PIPELINE] * len(rows))
     policy = evolved(tmp_path, problems=[bowl(0.2, optimum=None, power=1)], pipelines=())
     assert policy.record["controller"]["validation_speed_up"] >= 1
@@ -96,13 +98,13 @@ def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatc
 
 
 def test_the_command_trains_on_a_file_and_refuses_routes(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("optloom.rollout.training.cases.SCOUTS", ("cma",))
+    monkeypatch.setattr("optloom.rollout.training.cases.REFERENCE_PRESETS", ("cma",))
     file = tmp_path / "mine.py"
     file.write_text("import optloom\nproblem = optloom.Problem(lambda x: abs(x).sum(), [(-1, 2)] * 2, budget=100)")
     small = ["--generations", "1", "--population", "2", "--validation-count", "2", "--pipeline", "cma"]
-    command = ["train", "controller", "--workers", "0", "--out", str(tmp_path / "run"), *small, "--problems"]
+    command = ["train", "controller", "--workers", "0", "--out", str(tmp_path / "out"), *small, "--problems"]
     assert cli.main([*command, str(file)]) == 0
-    assert load_policy(tmp_path / "run").record["controller"]["validation_speed_up"] > 0
+    assert load_policy(tmp_path / "out").record["controller"]["validation_speed_up"] > 0
     assert cli.main([*command, "tsp"]) == 2 and "needs functions" in capsys.readouterr().err
 
 
