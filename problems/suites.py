@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from .benchmarks.generator import GENERATED_DIMS, generated_problem
 from .benchmarks.ioh_suites import ioh_problem
 from .benchmarks.wide import WIDE_DIMS, wide_problem
 from .budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
-from .budgets import MAX_BUDGET as MAX_BUDGET
 from .data_files import read_data_files
 from .errors import InputError
 from .files import read_problems
 from .kinds import FUNCTIONS, AnyProblem, kind_of
 from .problem import Problem
-from .space import MAX_DIM as MAX_DIM
+from .space import MAX_DIM
 
 MAX_COUNT = 10_000_000
 MAX_SEED = 2**63 - 1
@@ -96,12 +95,6 @@ class LazySuite(Sequence[Any]):
 
     def __len__(self) -> int:
         return len(self.indices)
-
-    @overload
-    def __getitem__(self, index: int) -> Any: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> "LazySuite": ...
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):

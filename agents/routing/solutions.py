@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.routing.instance_arrays import Terrain
+from ...problems.routing.instance_arrays import InstanceArrays
 from ...problems.routing.local_search import polish
 from ...problems.routing.problem import KINDS, SPLIT_DELIVERY, Routing
 
@@ -40,24 +40,24 @@ class Drafts:
         return np.asarray(((self.places[:, :-1] > 0) & (self.places[:, 1:] == 0)).sum(axis=1))
 
 
-def polished(drafts: Drafts, terrain: Terrain, rng: np.random.Generator) -> Drafts:
+def polished(drafts: Drafts, instance: InstanceArrays, rng: np.random.Generator) -> Drafts:
     """After local search. Every row must be complete."""
-    rows, width = len(drafts.places), 2 * terrain.most_visits
+    rows, width = len(drafts.places), 2 * instance.most_visits
     places, amounts = np.zeros((rows, width), np.int64), np.zeros((rows, width))
-    if terrain.one_route:
-        tours = drafts.places[:, : len(terrain.distances)]
+    if instance.one_route:
+        tours = drafts.places[:, : len(instance.distances)]
         after_first_city = tours.argmin(axis=1)[:, None] + np.arange(1, tours.shape[1])
         places[:, : tours.shape[1] - 1] = np.take_along_axis(tours, after_first_city % tours.shape[1], 1) - 1
     else:
         used = min(width, drafts.places.shape[1])
         places[:, :used], amounts[:, :used] = drafts.places[:, :used], drafts.amounts[:, :used]
-    orders = rng.permuted(np.tile(np.arange(1, terrain.most_visits), (rows, 1)), axis=1)
-    costs = polish(terrain, places, amounts, orders)
-    return Drafts(with_first_city(places, terrain), amounts, costs)
+    orders = rng.permuted(np.tile(np.arange(1, instance.most_visits), (rows, 1)), axis=1)
+    costs = polish(instance, places, amounts, orders)
+    return Drafts(with_first_city(places, instance), amounts, costs)
 
 
-def with_first_city(places: Ints, terrain: Terrain) -> Ints:
-    """From a terrain's numbers to the problem's. They differ for a TSP, whose first city plays the depot."""
-    if terrain.one_route:
-        places[:, : len(terrain.distances)] += 1
+def with_first_city(places: Ints, instance: InstanceArrays) -> Ints:
+    """From an instance's numbers to the problem's. They differ for a TSP, whose first city plays the depot."""
+    if instance.one_route:
+        places[:, : len(instance.distances)] += 1
     return places

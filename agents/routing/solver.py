@@ -12,7 +12,7 @@ import numpy as np
 from ...problems.errors import InputError
 from ...problems.kinds import ROUTES
 from ...problems.routing.feasibility import check
-from ...problems.routing.instance_arrays import Terrain, terrain_of
+from ...problems.routing.instance_arrays import InstanceArrays, instance_arrays
 from ...problems.routing.nearest import PASSING, nearest_routes
 from ...problems.routing.problem import KINDS, MAX_VALUE, Routing
 from ..nn.storage import weights_digest
@@ -72,15 +72,15 @@ class RouteBuilder(Solver[Routing]):
 
     def _rounds(self, problem: Routing, budget: int, rng: np.random.Generator) -> Iterator[tuple[int, Drafts, Drafts]]:
         """For each round, the constructions before it, and its own as they were built and as they were finished."""
-        terrain = terrain_of(problem) if problem.rules in KINDS and self._pipeline != RAW else None
+        instance = instance_arrays(problem) if problem.rules in KINDS and self._pipeline != RAW else None
         # Local search often saves a route, so the fleet's size is held against its results, not its starts.
-        fleet = problem.data.get("vehicles", MAX_VALUE) if terrain else MAX_VALUE
+        fleet = problem.data.get("vehicles", MAX_VALUE) if instance else MAX_VALUE
         if fleet < MAX_VALUE:
             problem = replace(problem, data={**problem.data, "vehicles": MAX_VALUE})
-        source: Any = _Nearest(terrain, rng) if self._pipeline == NEAREST else self._sampler(problem, rng)
+        source: Any = _Nearest(instance, rng) if self._pipeline == NEAREST else self._sampler(problem, rng)
         for done in range(0, budget, ROUND):
             starts = source.draw(min(ROUND, budget - done))
-            drafts = polished(starts, terrain, rng) if terrain else starts
+            drafts = polished(starts, instance, rng) if instance else starts
             excess = np.maximum(drafts.route_counts() - fleet, 0)
             yield done, starts, replace(drafts, costs=np.where(excess, np.inf, drafts.costs))
             if self._pipeline == LEARNED:
@@ -97,12 +97,12 @@ class RouteBuilder(Solver[Routing]):
 
 
 class _Nearest:
-    def __init__(self, terrain: Terrain | None, rng: np.random.Generator) -> None:
-        if terrain is None:
+    def __init__(self, instance: InstanceArrays | None, rng: np.random.Generator) -> None:
+        if instance is None:
             raise InputError(f"the pipeline nearest knows only {', '.join(KINDS)}; try the policy untrained")
-        self._terrain, self._rng = terrain, rng
+        self._instance, self._rng = instance, rng
 
     def draw(self, count: int) -> Drafts:
-        places, amounts = nearest_routes(self._terrain, count, PASSING, self._rng)
-        costs = self._terrain.distances[np.roll(places, 1, axis=1), places].sum(axis=1)
-        return Drafts(with_first_city(places, self._terrain), amounts, costs)
+        places, amounts = nearest_routes(self._instance, count, PASSING, self._rng)
+        costs = self._instance.distances[np.roll(places, 1, axis=1), places].sum(axis=1)
+        return Drafts(with_first_city(places, self._instance), amounts, costs)

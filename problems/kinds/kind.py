@@ -73,7 +73,7 @@ class Kind(ABC):
     charted_by_size = False  # Instances seldom share a size.
 
     # What is stored and shown. The names are those of columns, or of the arrays of `Results`.
-    facts: tuple[str, ...] = ()  # numbers that tables give of a solution
+    facts: tuple[str, ...] = ()  # numbers that tables give of a solution; each is a column in SQL
     measures: tuple[str, ...] = ("gap",)  # beside reward, score and best cost
     flags: tuple[str, ...] = ()
     vectors: tuple[str, ...] = ()

@@ -80,7 +80,7 @@ OTHER_WEIGHTS: dict[str, Callable[[Floats], Floats]] = {
 
 
 @contextmanager
-def blaming(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None]:
+def with_lines(sources: Mapping[str, Sequence[Line]], fleet: Line) -> Iterator[None]:
     """Gives a line to what `Routing` refuses: that of the task, place or depot which it names, else the fleet's."""
     try:
         yield

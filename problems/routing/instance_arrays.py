@@ -10,7 +10,7 @@ from .problem import SPLIT_DELIVERY, TIME_WINDOWS, TOLERANCE, TSP, Routing
 NEIGHBOURS = 20
 
 
-class Terrain(NamedTuple):
+class InstanceArrays(NamedTuple):
     """In a TSP the first city plays the depot, so the tour is one route and each place is its task's number less 1."""
 
     distances: Floats
@@ -28,7 +28,7 @@ class Terrain(NamedTuple):
     least_gain: float  # less than this may be rounding
 
 
-def terrain_of(problem: Routing) -> Terrain:
+def instance_arrays(problem: Routing) -> InstanceArrays:
     one_route, timed, split = (problem.rules == kind for kind in (TSP, TIME_WINDOWS, SPLIT_DELIVERY))
     distances = np.array(problem.distances[one_route:, one_route:], order="C")
     places = len(distances)
@@ -46,6 +46,6 @@ def terrain_of(problem: Routing) -> Terrain:
     # A task is split only where a vehicle becomes full.
     most_visits = places + split * int(demand.sum() / capacity + 1)
     limits = due + due[0] * TOLERANCE, service, capacity, capacity * TOLERANCE
-    return Terrain(
+    return InstanceArrays(
         distances, neighbours, demand, ready, *limits, timed, split, one_route, most_visits, 1e-11 * distances.max()
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...jit.kernels import bare_kernel, kernel
 from ..arrays import Floats, Ints
-from .instance_arrays import Terrain
+from .instance_arrays import InstanceArrays
 
 # Which new route it joins (0 or 1), the route that it comes from, its start and stop there, and 1 to go backwards.
 Piece = tuple[int, int, int, int, int]
@@ -32,9 +32,9 @@ class Plan(NamedTuple):
 
 
 @kernel
-def empty_plan(terrain: Terrain) -> Plan:
-    size = terrain.most_visits
-    routes = (1 if terrain.one_route else size) + 2
+def empty_plan(instance: InstanceArrays) -> Plan:
+    size = instance.most_visits
+    routes = (1 if instance.one_route else size) + 2
     by_route, by_visit = np.zeros((2, routes), np.int64), np.zeros((3, size), np.int64)
     visits, costs, amount, load = (
         np.zeros((routes, size + 1), np.int64),
@@ -48,20 +48,20 @@ def empty_plan(terrain: Terrain) -> Plan:
 
 
 @bare_kernel
-def _cost(terrain: Terrain, plan: Plan, route: int) -> float:
+def _cost(instance: InstanceArrays, plan: Plan, route: int) -> float:
     """Infinite if the route breaks a rule."""
-    cost, load, time, origin = 0.0, 0.0, terrain.ready[0], 0
+    cost, load, time, origin = 0.0, 0.0, instance.ready[0], 0
     for position in range(1, plan.ends[route] + 1):
         visit = plan.visits[route, position]
         place = plan.place[visit]
-        cost += terrain.distances[origin, place]
+        cost += instance.distances[origin, place]
         load += plan.amount[visit]
-        if terrain.timed:
-            time = max(time + terrain.service[origin] + terrain.distances[origin, place], terrain.ready[place])
-            if time > terrain.due[place]:
+        if instance.timed:
+            time = max(time + instance.service[origin] + instance.distances[origin, place], instance.ready[place])
+            if time > instance.due[place]:
                 return np.inf
         origin = place
-    return cost if load <= terrain.capacity + terrain.slack else np.inf
+    return cost if load <= instance.capacity + instance.slack else np.inf
 
 
 @bare_kernel
@@ -76,7 +76,7 @@ def _adopt(plan: Plan, route: int, draft: int, cost: float) -> None:
 
 
 @bare_kernel
-def attempt(terrain: Terrain, plan: Plan, a: int, b: int, pieces: tuple[Piece, ...]) -> bool:
+def attempt(instance: InstanceArrays, plan: Plan, a: int, b: int, pieces: tuple[Piece, ...]) -> bool:
     """Rewrite routes `a` and `b` if that is shorter."""
     first, second = len(plan.ends) - 2, len(plan.ends) - 1
     plan.ends[first] = plan.ends[second] = 1
@@ -88,11 +88,11 @@ def attempt(terrain: Terrain, plan: Plan, a: int, b: int, pieces: tuple[Piece, .
             ]
         plan.ends[first + draft] = end + stop - start
     plan.visits[first, plan.ends[first]] = plan.visits[second, plan.ends[second]] = 0
-    before = plan.costs[a] + (plan.costs[b] if a != b else 0.0) - terrain.least_gain
-    cost_a = _cost(terrain, plan, first)
+    before = plan.costs[a] + (plan.costs[b] if a != b else 0.0) - instance.least_gain
+    cost_a = _cost(instance, plan, first)
     if not cost_a < before:
         return False
-    cost_b = _cost(terrain, plan, second)
+    cost_b = _cost(instance, plan, second)
     if not cost_a + cost_b < before:
         return False
     plan.changed[first] += 1
@@ -102,13 +102,13 @@ def attempt(terrain: Terrain, plan: Plan, a: int, b: int, pieces: tuple[Piece, .
 
 
 @bare_kernel
-def read_plan(terrain: Terrain, plan: Plan, places: Ints, amounts: Floats) -> int:
+def read_plan(instance: InstanceArrays, plan: Plan, places: Ints, amounts: Floats) -> int:
     """Returns the number of visits, the depot's included."""
     for route in range(len(plan.ends)):
         plan.ends[route], plan.costs[route], plan.changed[route], plan.visits[route, 1] = 1, 0.0, 1, 0
     for visit in range(len(plan.tried)):
         plan.tried[visit] = -1
-    route, count = 0, len(terrain.distances)
+    route, count = 0, len(instance.distances)
     for index in range(len(places)):
         visit = place = places[index]
         if place:
@@ -119,7 +119,7 @@ def read_plan(terrain: Terrain, plan: Plan, places: Ints, amounts: Floats) -> in
             plan.ends[route] += 1
         elif plan.ends[route] > 1:
             plan.visits[route, plan.ends[route]] = 0
-            _adopt(plan, route, route, _cost(terrain, plan, route))
+            _adopt(plan, route, route, _cost(instance, plan, route))
             route += 1
     return count
 

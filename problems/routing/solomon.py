@@ -6,7 +6,7 @@ from itertools import dropwhile, islice
 import numpy as np
 
 from ..lines import MAX_NUMBER, NUMBER, Line
-from .conventions import ROUNDINGS, TENTHS, Instance, blaming
+from .conventions import ROUNDINGS, TENTHS, Instance, with_lines
 from .problem import MAX_TASKS, Routing, time_windows
 
 _COLUMNS = ("x", "y", "the demand", "the ready time", "the due date", "the service time")
@@ -43,7 +43,7 @@ def read_solomon(name: str, every_line: Iterable[Line]) -> Instance:
 
     def problem(rounding: str | None) -> Routing:
         distances = ROUNDINGS[rounding or TENTHS](points)
-        with blaming({"task": rows, "place": rows}, given[0][0]):
+        with with_lines({"task": rows, "place": rows}, given[0][0]):
             return time_windows(name, points, distances=distances, capacity=capacity, vehicles=vehicles, **data)
 
     return Instance(problem, TENTHS)

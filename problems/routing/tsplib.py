@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..lines import MAX_NUMBER, Line
-from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, blaming, on_a_map
+from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, on_a_map, with_lines
 from .problem import MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 
 KEYWORD = re.compile(r"([a-z][a-z_]*)\s*:?\s*(.*)", re.IGNORECASE | re.ASCII)
@@ -143,7 +143,7 @@ def _problem(name: str, entries: _Entries, make: Callable[..., Routing], weights
         "task": _rows_of(entries["DEMAND_SECTION"], order),
         "place": _rows_of(entries["TIME_WINDOW_SECTION"], order) if make is time_windows else [],
     }
-    with blaming(sources, (fleet or entries["CAPACITY"]).line):
+    with with_lines(sources, (fleet or entries["CAPACITY"]).line):
         return make(name, None if points is None else points[order], distances=distances[np.ix_(order, order)], **data)
 
 

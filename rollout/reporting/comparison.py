@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..storage.results import Results, RunLike, as_results
+from ..storage.results import Results, RunLike, load
 from .alignment import distinct_labels
 from .standings import ComparedRuns
 
@@ -26,6 +26,6 @@ class Comparison(ComparedRuns):
 def compare(runs: Iterable[RunLike], *, labels: Sequence[str] | None = None) -> Comparison:
     """Compare results, or run folders, that hold the same problems and budgets. The first is the reference."""
     listed = [runs] if isinstance(runs, Results | str | os.PathLike) else list(runs)
-    results = [as_results(run) for run in listed]
+    results = [load(run) for run in listed]
     folders = ["" if isinstance(run, Results) else Path(run).name for run in listed]
     return Comparison(results, distinct_labels(results, labels, folders))

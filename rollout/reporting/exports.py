@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...problems.errors import InputError
-from ..storage.results import Results, RunLike, as_results
+from ..storage.results import Results, RunLike, load
 from ..storage.schema import reading
 from ..storage.solutions import SOLUTIONS_FOLDER, SolutionFiles
 from ..storage.store import writing
@@ -91,7 +91,7 @@ def export(run: RunLike, out: str | os.PathLike[str], formats: str | Sequence[st
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats)
     if not chosen or chosen.keys() - _WRITERS.keys():
         raise InputError(f"the formats are {', '.join(_WRITERS)}, not {list(chosen)}")
-    results, folder = as_results(run), Path(out).expanduser()
+    results, folder = load(run), Path(out).expanduser()
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:

@@ -28,7 +28,7 @@ class _Chunk:
 
 
 @dataclass
-class _Pace:
+class _Timing:
     """Recent episodes and the seconds that they took."""
 
     episodes: float = 0.0
@@ -54,7 +54,7 @@ class Scheduler:
         self._fresh = (Work(problem, job.solver.begin(repeat)) for problem, repeat in pending)
         self._unsearched = count
         self._queues: dict[Task, deque[Work]] = {ray_ela: deque(), ray_all: deque()}
-        self._paces: dict[Task, _Pace] = {ray_ela: _Pace(), ray_all: _Pace()}
+        self._timings: dict[Task, _Timing] = {ray_ela: _Timing(), ray_all: _Timing()}
         self._retries: deque[_Chunk] = deque()
         self._submitted: dict[Any, _Chunk] = {}
 
@@ -77,10 +77,10 @@ class Scheduler:
             return self._retries.popleft()
         # Chunks shrink towards the end, so that the workers finish together.
         fair_share = max(self._unsearched // (2 * self._pool.window), 1)
-        size = min(self._paces[ray_all].fitting(seconds), fair_share)
+        size = min(self._timings[ray_all].fitting(seconds), fair_share)
         task = ray_all if self._queues[ray_all] else self._first_task
         if task is ray_ela:
-            size = min(self._paces[ray_ela].fitting(seconds), _SAMPLES_AHEAD * size, 2 * fair_share)
+            size = min(self._timings[ray_ela].fitting(seconds), _SAMPLES_AHEAD * size, 2 * fair_share)
         queue = self._queues[task]
         if task is self._first_task:
             queue.extend(islice(self._fresh, max(size - len(queue), 0)))
@@ -101,7 +101,7 @@ class Scheduler:
             items += answer.items
             undone = chunk.works[len(answer.items) :]
             self._queues[chunk.task].extendleft(reversed(undone))
-            self._paces[chunk.task].add(answer)
+            self._timings[chunk.task].add(answer)
             if chunk.task is ray_all:
                 self._unsearched += len(undone)
             else:

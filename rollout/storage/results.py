@@ -21,8 +21,24 @@ from .summary import summary_text
 MARKS = 64
 
 
+def _column(name: str, absent: Any = np.nan, dtype: Any = float) -> "cached_property[NDArray[Any]]":
+    return cached_property(lambda results: results._read_column(name, absent, dtype))
+
+
 class Results(StoredRun):
     """Arrays are indexed (problem, repeat, ...). Where not `finished`, measures are NaN and counts are 0."""
+
+    causes = _column("cause", "", object)
+    pipelines = _column("pipeline", "", object)  # texts that `Pipeline.parse` reads
+    noisy = _column("noisy", False, bool)  # the costs are lucky draws: the problem gives no noise-free cost
+    reward = _column("reward")
+    score = _column("score")  # NaN where the optimum is unknown, or the episode is `noisy`
+    best_cost = _column("best_cost")  # infinite where nothing feasible was found
+    start_cost = _column("start_cost")  # the best of the first sample, or that of the first construction
+    violation = _column("violation")  # how far `best_x` breaks the constraints; 0 if it is feasible
+    seconds = _column("seconds")
+    evaluations = _column("evaluations", 0, np.int64)
+    generations = _column("generations", 0, np.int64)
 
     def __repr__(self) -> str:
         return f"Results({self.label!r}, problems={self.shape[0]}, repeats={self.shape[1]})"
@@ -39,7 +55,7 @@ class Results(StoredRun):
     @cached_property
     def status(self) -> NDArray[np.str_]:
         """'ok', 'infeasible', 'error', 'timeout', 'memory', 'crashed', or 'missing' if it has not run yet."""
-        return self._column("status", MISSING, object).astype(str)
+        return self._read_column("status", MISSING, object).astype(str)
 
     @property
     def ok(self) -> Flags:
@@ -51,59 +67,9 @@ class Results(StoredRun):
         return np.isin(self.status, (OK, INFEASIBLE))
 
     @cached_property
-    def noisy(self) -> Flags:
-        """Whether the episode's costs are lucky draws: the problem is noisy and gives no noise-free cost."""
-        return self._column("noisy", False, bool)
-
-    @cached_property
-    def causes(self) -> NDArray[np.object_]:
-        return self._column("cause", "", object)
-
-    @cached_property
-    def pipelines(self) -> NDArray[np.object_]:
-        """Texts that `Pipeline.parse` reads."""
-        return self._column("pipeline", "", object)
-
-    @cached_property
-    def reward(self) -> Floats:
-        return self._column("reward")
-
-    @cached_property
-    def score(self) -> Floats:
-        """NaN where the optimum is unknown, or the episode is `noisy`."""
-        return self._column("score")
-
-    @cached_property
-    def best_cost(self) -> Floats:
-        """Infinite where no feasible point was found."""
-        return self._column("best_cost")
-
-    @cached_property
     def gap(self) -> Floats:
         """Percent above the best known cost, negative if below it. NaN if none is known, or the kind has no gaps."""
-        return self._column(sql("gap") if "gap" in self.kind.measures else "NULL")
-
-    @cached_property
-    def start_cost(self) -> Floats:
-        """The best cost of the first sample, or the cost of the first construction."""
-        return self._column("start_cost")
-
-    @cached_property
-    def violation(self) -> Floats:
-        """How far `best_x` breaks the constraints; 0 if it is feasible."""
-        return self._column("violation")
-
-    @cached_property
-    def seconds(self) -> Floats:
-        return self._column("seconds")
-
-    @cached_property
-    def evaluations(self) -> Ints:
-        return self._column("evaluations", 0, np.int64)
-
-    @cached_property
-    def generations(self) -> Ints:
-        return self._column("generations", 0, np.int64)
+        return self._read_column(sql("gap") if "gap" in self.kind.measures else "NULL")
 
     @cached_property
     def best_x(self) -> Floats:
@@ -154,9 +120,8 @@ class Results(StoredRun):
 
     def trade_offs(self, problem: int, repeat: int = 0) -> Floats:
         """(alternative, 2): two measures of each that an episode kept, such as a tree's bytes and accesses."""
-        packed = self._of_solution("trade_offs", problem, repeat)
         with reading(self.folder):
-            return np.frombuffer(packed, "<f8").reshape(-1, 2)
+            return np.frombuffer(self._of_solution("trade_offs", problem, repeat), "<f8").reshape(-1, 2)
 
     def maps(self, most: int) -> dict[int, Floats]:
         """The coordinates (places, 2) of the first problems that have any."""
@@ -187,7 +152,7 @@ class Results(StoredRun):
     def _key(self, problem: int, repeat: int) -> tuple[int, int]:
         return range(self.shape[0])[problem], range(self.shape[1])[repeat]
 
-    def _column(self, name: str, absent: Any = np.nan, dtype: Any = float) -> NDArray[Any]:
+    def _read_column(self, name: str, absent: Any = np.nan, dtype: Any = float) -> NDArray[Any]:
         values = np.full(self.shape, absent, dtype)
         query = f"SELECT problem, repeat, {name} FROM episodes JOIN problems USING (problem)"
         with reading(self.folder):
@@ -204,16 +169,14 @@ class Results(StoredRun):
         return values
 
 
-def load(folder: str | os.PathLike[str]) -> Results:
+RunLike = Results | str | os.PathLike[str]
+
+
+def load(folder: RunLike) -> Results:
     """The results in a run folder, finished or not."""
+    if isinstance(folder, Results):
+        return folder
     path = Path(folder).expanduser()
     if not (path / DATABASE).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {DATABASE}")
     return Results(path)
-
-
-RunLike = Results | str | os.PathLike[str]
-
-
-def as_results(run: RunLike) -> Results:
-    return run if isinstance(run, Results) else load(run)

@@ -17,7 +17,7 @@ from optloom.agents.solver import SolverOptions
 from optloom.problems.errors import InputError
 from optloom.problems.routing.feasibility import check
 from optloom.problems.routing.generator import generated_routing
-from optloom.problems.routing.instance_arrays import terrain_of
+from optloom.problems.routing.instance_arrays import instance_arrays
 from optloom.problems.routing.problem import KINDS, cvrp, split_delivery, time_windows, tsp
 from scipy.spatial.distance import cdist
 
@@ -52,7 +52,7 @@ def test_local_search_keeps_every_row_feasible_and_never_lengthens_it(kind, lops
         if lopsided:
             problem = replace(problem, distances=problem.distances * rng.uniform(0.5, 1, (26, 26)))
         before = Sampler(problem, untrained_policy(problem), rng, "cpu").draw(16)
-        after = polished(before, terrain_of(problem), rng)
+        after = polished(before, instance_arrays(problem), rng)
         assert (after.costs <= before.costs + 1e-6).all() and after.costs.mean() < before.costs.mean()
         assert [check(problem, after.solution(row, problem)) for row in range(16)] == pytest.approx(after.costs)
 
@@ -60,7 +60,7 @@ def test_local_search_keeps_every_row_feasible_and_never_lengthens_it(kind, lops
 def test_a_polished_tour_has_no_better_reversal():
     rng, problem = np.random.default_rng(0), generated_routing("tsp", 20, 0, 0)
     starts = np.array([[*rng.permutation(20) + 1, 0] for _ in range(5)])
-    tours = polished(Drafts(starts, np.zeros(starts.shape), np.zeros(5)), terrain_of(problem), rng)
+    tours = polished(Drafts(starts, np.zeros(starts.shape), np.zeros(5)), instance_arrays(problem), rng)
     for row, cost in enumerate(tours.costs):
         [tour] = tours.solution(row, problem)["routes"]
         others = (tour[:i] + tour[i:j][::-1] + tour[j:] for i in range(20) for j in range(i, 21))

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -199,3 +201,32 @@ def test_the_stored_samples_of_version_2_load():
     assert (results.kind.name, results.gap.tolist()) == ("routes", [[12]])
     assert check(square(), results.solution(0)) == 14
     assert results.maps(1)[0][1:].tolist() == [[0, 0], [3, 4], [0, 4], [3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("sample", "problem", "terms"),
+    [
+        ("run-v2", square(optimum=12.5), NEAREST),
+        ("run-v2-trees", generated_rules("access", 40), {"pipeline": "hicuts", "workers": 0}),
+    ],
+)
+def test_a_folder_of_version_2_takes_new_solutions(sample, problem, terms):
+    old = optloom.load(SAMPLES / sample)
+    with closing(sqlite3.connect(shutil.copytree(old.folder, Path("run")) / "run.sqlite")) as database:
+        database.executescript("DELETE FROM episodes; DELETE FROM solutions")
+    optloom.run(problem, out="run", **terms)
+    assert optloom.compare([old, "run"]).standings[1].gap == optloom.compare(old).standings[0].gap
+    optloom.export(old, "old", "csv")
+    [before], [after] = read_csv("old/episodes.csv"), read_csv("run/results.csv")
+    assert before | {"seconds": ""} == after | {"seconds": ""}
+
+
+def test_reading_and_drawing_them_imports_neither_numba_nor_torch(processes):
+    program = f"""
+import sys, optloom
+for sample in {[str(SAMPLES / name) for name in ("run-v2", "run-v2-trees")]}:
+    optloom.compare(sample).write_report("report.html")
+assert not {{"numba", "torch"}} & set(sys.modules)
+"""
+    status, _, errors = processes.finish(processes.start("-c", program))
+    assert status == 0, errors
