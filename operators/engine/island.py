@@ -16,7 +16,6 @@ GO_ON, EVALUATE, CONVERGED = 0, 1, 2
 INFEASIBLE = 1e100
 
 Knobs: TypeAlias = Any  # A record with one field for each knob that the operator declares.
-Memory: TypeAlias = Any
 
 
 class Shared(Struct):

@@ -10,7 +10,7 @@ from ...problems.arrays import Floats
 
 
 @bare_kernel
-def span(begin: int, end: int) -> Iterable[int]:
+def unsigned_range(begin: int, end: int) -> Iterable[int]:
     """`range`, unsigned: a loop only vectorises once its index is known not to be negative."""
     return range(np.uint64(begin), np.uint64(end))
 
@@ -57,22 +57,22 @@ def cholesky(matrix: Floats, ridge: float, factor: Floats) -> bool:
     for i in range(size):
         for j in range(i):
             factor[i, j] = 0.0
-        for j in span(i, size):
+        for j in unsigned_range(i, size):
             factor[i, j] = matrix[i, j]
         for k in range(0, i - 3, 4):
             a, b, c, d = factor[k, i], factor[k + 1, i], factor[k + 2, i], factor[k + 3, i]
             row, r0, r1, r2, r3 = factor[i], factor[k], factor[k + 1], factor[k + 2], factor[k + 3]
-            for j in span(i, size):
+            for j in unsigned_range(i, size):
                 row[j] -= a * r0[j] + b * r1[j] + c * r2[j] + d * r3[j]
         for k in range(i - i % 4, i):
             a, row, r0 = factor[k, i], factor[i], factor[k]
-            for j in span(i, size):
+            for j in unsigned_range(i, size):
                 row[j] -= a * r0[j]
         factor[i, i] += ridge
         if not 0 < factor[i, i] < np.inf:
             return False
         inverse = 1 / math.sqrt(factor[i, i])
-        for j in span(i, size):
+        for j in unsigned_range(i, size):
             factor[i, j] *= inverse
     return True
 
@@ -82,7 +82,7 @@ def solve_transposed(factor: Floats, vector: Floats) -> None:
     """vector <- inverse(factor.T) @ vector, for an upper-triangular factor."""
     for i in range(len(vector)):
         value = vector[i] = vector[i] / factor[i, i]
-        for j in span(i + 1, len(vector)):
+        for j in unsigned_range(i + 1, len(vector)):
             vector[j] -= value * factor[i, j]
 
 
@@ -91,7 +91,7 @@ def solve_factor(factor: Floats, vector: Floats) -> None:
     """vector <- inverse(factor) @ vector, for an upper-triangular factor."""
     for i in range(len(vector) - 1, -1, -1):
         total = 0.0
-        for j in span(i + 1, len(vector)):
+        for j in unsigned_range(i + 1, len(vector)):
             total += factor[i, j] * vector[j]
         vector[i] = (vector[i] - total) / factor[i, i]
 
@@ -104,17 +104,9 @@ def solve(factor: Floats, vector: Floats) -> None:
 
 
 @kernel
-def identity(size: int, scale: float) -> Floats:
-    matrix = np.zeros((size, size))
-    for i in range(size):
-        matrix[i, i] = scale
-    return matrix
-
-
-@kernel
 def inverse_transposed(factor: Floats) -> Floats:
     """inverse(factor).T, whose rows are conjugate directions of the factored matrix."""
-    rows = identity(len(factor), 1.0)
+    rows = np.eye(len(factor))
     for i in range(len(factor)):
         solve_factor(factor, rows[i, : i + 1])
     return rows

@@ -40,9 +40,9 @@ def sbx(island: Island, knobs: Knobs) -> None:
     mates, rng, power = _pair_up(island), island.rng, 1 / (knobs.eta + 1)
     for pair in range(len(mates) // 2):
         for axis in range(island.dim):
-            draw = rng.random()
-            spread = (2 * draw if draw <= 0.5 else 1 / (2 - 2 * draw)) ** power
-            share = (1 + spread) / 2 if rng.random() < knobs.swap else (1 - spread) / 2
+            u = rng.random()
+            beta = (2 * u if u <= 0.5 else 1 / (2 - 2 * u)) ** power
+            share = (1 + beta) / 2 if rng.random() < knobs.swap else (1 - beta) / 2
             _exchange(island, mates[2 * pair], mates[2 * pair + 1], axis, share)
 
 

@@ -3,27 +3,33 @@
 import numpy as np
 
 from ...jit.kernels import bare_kernel, kernel
+from ...jit.structs import Struct
 from ...problems.arrays import Floats, Ints
-from ..engine.island import INFEASIBLE, Island, Memory
+from ..engine.island import INFEASIBLE, Island
 from .common import copy_values
 
-# For `is_new_run` and `run_progress`.
-RUN_MEMORY = {"run": int, "began": int}
+COST_ROUNDING = 2e-15  # Costs that differ by less than this, relatively, count as equal.
+_HOPELESS_GAP = 1000  # To the best point, in spreads of an attempt's costs.
+
+
+class AttemptMemory(Struct):
+    attempt: int  # Counted from 1.
+    began: int  # The episode's evaluations at that time.
 
 
 @bare_kernel
-def is_new_run(island: Island, memory: Memory) -> bool:
-    """True at an operator's first call in each run. In a menu, that need not be the first generation."""
-    if memory.run == island.restarts + 1:
+def is_new_attempt(island: Island, memory: AttemptMemory) -> bool:
+    """True at an operator's first call in each attempt. In a menu, that need not be the first generation."""
+    if memory.attempt == island.restarts + 1:
         return False
-    memory.run, memory.began = island.restarts + 1, island.shared.evaluations
+    memory.attempt, memory.began = island.restarts + 1, island.shared.evaluations
     return True
 
 
 @bare_kernel
-def run_progress(island: Island, memory: Memory) -> float:
-    """The part of this run's evaluations that is spent, if the island keeps its present share to the end."""
-    return float((island.shared.evaluations - memory.began) / max(island.shared.budget - memory.began, 1))
+def attempt_progress(island: Island, memory: AttemptMemory) -> float:
+    """The part of this attempt's evaluations that is spent, if the island keeps its present share to the end."""
+    return (island.shared.evaluations - memory.began) / max(island.shared.budget - memory.began, 1)
 
 
 @bare_kernel
@@ -42,8 +48,14 @@ def archive_size(island: Island) -> int:
 
 @bare_kernel
 def is_outclassed(island: Island, spread: float) -> bool:
-    """Whether a run whose costs span `spread` has settled far above the best point of the episode."""
-    return bool(island.best_cost < INFEASIBLE and island.best_cost - island.shared.best_cost > 1000 * spread)
+    """Whether an attempt whose costs span `spread` has settled far above the best point of the episode."""
+    return bool(island.best_cost < INFEASIBLE and island.best_cost - island.shared.best_cost > _HOPELESS_GAP * spread)
+
+
+@bare_kernel
+def has_settled(island: Island, best: float, worst: float) -> bool:
+    """Whether a search's costs are level, or outclassed with a hundredfold margin."""
+    return worst - best <= COST_ROUNDING * abs(best) or is_outclassed(island, 100 * (worst - best))
 
 
 @bare_kernel

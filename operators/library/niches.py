@@ -9,7 +9,7 @@ from ..pipeline.knobs import Knob
 from ..pipeline.registry import operator
 from .common import best_index, copy_values, neighbour, ranking
 from .members import squared_distance, take
-from .starts import START_KNOBS, begin_run, fill, finish_filling
+from .starts import FIRST_RADIUS, START_KNOBS, begin_attempt, fill, finish_filling
 
 _DISTANCE, _RANK, _RANDOM = range(3)
 
@@ -40,7 +40,7 @@ def niche_rows(x: Floats, by: int, index: int, niches: int) -> Ints:
 @operator(
     "start",
     by=Knob.choice("distance", "rank", "random"),
-    radius=Knob(0.001, 0.5, 0.2, log=True, steered=False, values=(0.04, 0.1)),
+    radius=Knob(0.001, 0.5, FIRST_RADIUS, log=True, steered=False, values=(0.04, 0.1)),
     **START_KNOBS,
 )
 def niche(island: Island, knobs: Knobs) -> int:
@@ -51,7 +51,7 @@ def niche(island: Island, knobs: Knobs) -> int:
     """
     if island.resumed:
         return finish_filling(island)
-    shared, count = island.shared, begin_run(island, knobs.size, knobs.per_dim, knobs.radius)
+    shared, count = island.shared, begin_attempt(island, knobs.size, knobs.per_dim, knobs.radius)
     x, cost = shared.sample_x[:0], shared.sample_cost[:0]
     if island.restarts == 0:
         rows = niche_rows(shared.sample_x, knobs.by, island.index, len(shared.islands))

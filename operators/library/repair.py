@@ -1,13 +1,11 @@
 """Ways to bring a trial's genes back into the box."""
 
-import numpy as np
-
 from ...jit.kernels import bare_kernel
 from ...problems.arrays import Floats
 from ..engine.island import Island, Knobs
 from ..pipeline.registry import operator
 
-_CLIP, _RESAMPLE, _WRAP, _REFLECT, _MIDPOINT = map(np.int64, range(5))  # Plain integers would each compile a copy.
+_CLIP, _RESAMPLE, _WRAP, _REFLECT, _MIDPOINT = range(5)
 
 
 @bare_kernel
@@ -19,7 +17,7 @@ def _count_outside(point: Floats) -> int:
 
 
 @bare_kernel
-def _repair(island: Island, rule: np.int64) -> None:
+def _repair(island: Island, rule: int) -> None:
     x, trial, rng = island.x, island.trial, island.rng
     for member in range(len(trial)):
         if not _count_outside(trial[member]):

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from ...jit.kernels import bare_kernel
-from ..engine.island import CONVERGED, GO_ON, Island, Knobs, Memory
+from ...jit.structs import Matrix, Struct
+from ..engine.island import CONVERGED, GO_ON, Island, Knobs
 from ..pipeline.knobs import Knob
 from ..pipeline.registry import operator
 from .common import best_index, copy_values
-from .members import RUN_MEMORY, is_narrower, is_new_run, is_outclassed, squared_distance
+from .members import AttemptMemory, is_narrower, is_new_attempt, is_outclassed, squared_distance
 from .starts import MIN_POPULATION
 
 _EITHER, _POINTS, _COSTS, _BOTH = range(4)
 _OPTIMA_KEPT = 16
+_SAME_OPTIMUM, _DEFAULT_RADIUS = 1e-4, 0.1  # A distance below the first says nothing, and the second stands in.
 _FACTOR = Knob(0.5, 4, 1, log=True, values=(1.5, 2))
 _COLLAPSE_KNOBS: dict[str, Any] = {
     "of": Knob.choice("either", "points", "costs", "both", designed=False),
@@ -22,6 +24,16 @@ _COLLAPSE_KNOBS: dict[str, Any] = {
     "spread": Knob(1e-16, 0.1, 1e-13, log=True, steered=False, designed=False),
     "quorum": Knob(0.1, 1, 0.8, steered=False, designed=False),
 }
+
+
+class StagnationMemory(AttemptMemory):
+    mark: float  # The best cost at the last progress.
+    marked_at: int
+
+
+class RefineMemory(Struct):
+    optima: Matrix  # A ring of the attempts' results.
+    found: int
 
 
 @bare_kernel
@@ -55,18 +67,18 @@ def collapse(island: Island, knobs: Knobs) -> int:
 
 @operator(
     "restart",
-    memory={**RUN_MEMORY, "mark": float, "marked_at": int},
+    memory=StagnationMemory,
     patience=Knob(2, 2000, 50, log=True, values=(15, 150, 500)),
     tolerance=Knob(1e-16, 0.1, 1e-10, log=True, steered=False, designed=False),
     factor=_FACTOR,
 )
-def stagnation(island: Island, knobs: Knobs, memory: Memory) -> int:
+def stagnation(island: Island, knobs: Knobs, memory: StagnationMemory) -> int:
     """Restarts anywhere, with `factor` times the population, after `patience` generations without progress.
 
-    Progress is a fall of the run's best cost by more than the relative `tolerance`.
+    Progress is a fall of the attempt's best cost by more than the relative `tolerance`.
     """
     best = island.best_cost
-    if is_new_run(island, memory) or memory.mark - best > knobs.tolerance * abs(best):
+    if is_new_attempt(island, memory) or memory.mark - best > knobs.tolerance * abs(best):
         memory.mark, memory.marked_at = best, island.generation
     if not island.converged and island.generation - memory.marked_at < knobs.patience:
         return GO_ON
@@ -76,17 +88,17 @@ def stagnation(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 @operator(
     "restart",
-    memory={"optima": "matrix", "found": int},
+    memory=RefineMemory,
     fresh=Knob(0, 1, 0.5, values=(0.2, 0.8)),
     factor=_FACTOR,
     **_COLLAPSE_KNOBS,
 )
-def refine(island: Island, knobs: Knobs, memory: Memory) -> int:
+def refine(island: Island, knobs: Knobs, memory: RefineMemory) -> int:
     """Restart and refine, after ARRDE: on collapse, explores anywhere with chance `fresh`, or else near the best point.
 
-    The first restart explores. A refining run is as wide as the way from the best point to an earlier run's result,
-    or up to ten times narrower. Each run begins with `factor` times the members that the last one ended with, so a
-    reduction carries on across restarts. The test for collapse is that of `collapse`.
+    The first restart explores. A refining attempt is as wide as the way from the best point to an earlier one's
+    result, or up to ten times narrower. Each begins with `factor` times the members that the last one ended with, so
+    a reduction carries on across restarts. The test for collapse is that of `collapse`.
     """
     if not _has_collapsed(island, knobs.of, knobs.width, knobs.spread, knobs.quorum):
         return GO_ON
@@ -99,5 +111,6 @@ def refine(island: Island, knobs: Knobs, memory: Memory) -> int:
     if memory.found > 1 and rng.random() >= knobs.fresh:
         earlier = memory.optima[int(rng.random() * min(memory.found, _OPTIMA_KEPT))]
         distance = math.sqrt(squared_distance(earlier, best) / island.dim)
-        island.origin, island.radius = best.copy(), (distance if distance > 1e-4 else 0.1) * 10 ** -rng.random()
+        widest = distance if distance > _SAME_OPTIMUM else _DEFAULT_RADIUS
+        island.origin, island.radius = best.copy(), widest * 10 ** -rng.random()
     return CONVERGED

@@ -3,9 +3,11 @@
 import numpy as np
 
 from ...jit.kernels import kernel
-from ..engine.island import CONVERGED, GO_ON, Island, Knobs, Memory
+from ...jit.structs import Struct
+from ..engine.island import CONVERGED, GO_ON, Island, Knobs
 from ..pipeline.knobs import Knob
 from ..pipeline.registry import operator
+from .starts import FIRST_RADIUS
 
 _PULL = Knob(0, 1, 0, values=(0.5, 0.9))
 _FACTOR = Knob(1, 8, 2, log=True, values=(1.5, 3, 4))
@@ -13,7 +15,7 @@ _FACTOR = Knob(1, 8, 2, log=True, values=(1.5, 3, 4))
 
 @kernel
 def _place_between(island: Island, pull: float, radius: float) -> None:
-    """Start the next run at a random point of the inner box, drawn towards the best point by `pull`."""
+    """Start the next attempt at a random point of the box's inner 80%, drawn towards the best point by `pull`."""
     origin = np.empty(island.dim)
     for axis in range(island.dim):
         anywhere = 0.1 + 0.8 * island.rng.random()
@@ -21,7 +23,7 @@ def _place_between(island: Island, pull: float, radius: float) -> None:
     island.origin, island.radius = origin, radius
 
 
-@operator("restart", factor=_FACTOR, radius=Knob(0.01, 0.5, 0.2, log=True, values=(0.05, 0.1)), pull=_PULL)
+@operator("restart", factor=_FACTOR, radius=Knob(0.01, 0.5, FIRST_RADIUS, log=True, values=(0.05, 0.1)), pull=_PULL)
 def ipop(island: Island, knobs: Knobs) -> int:
     """Restarts with `factor` times the population (Auger and Hansen 2005); `pull` draws the start to the best point."""
     if not island.converged:
@@ -31,27 +33,29 @@ def ipop(island: Island, knobs: Knobs) -> int:
     return CONVERGED
 
 
-@operator(
-    "restart",
-    memory={"first_size": int, "large_size": int, "balance": int, "small": bool},
-    factor=_FACTOR,
-    pull=_PULL,
-)
-def bipop(island: Island, knobs: Knobs, memory: Memory) -> int:
+class BipopMemory(Struct):
+    lambda_def: int
+    lambda_large: int
+    balance: int  # The evaluations of the large restarts, less those of the small ones.
+    small: bool
+
+
+@operator("restart", memory=BipopMemory, factor=_FACTOR, pull=_PULL)
+def bipop(island: Island, knobs: Knobs, memory: BipopMemory) -> int:
     """Alternates ever larger populations with small, local ones, at equal expense (Hansen 2009)."""
-    if memory.first_size == 0:
-        memory.first_size = memory.large_size = island.size
+    if memory.lambda_def == 0:
+        memory.lambda_def = memory.lambda_large = island.size
     if not island.converged:
         return GO_ON
     memory.balance += -island.run_evaluations if memory.small else island.run_evaluations * (island.restarts > 0)
     memory.small = memory.balance > 0
     if memory.small:
-        largest = max(memory.large_size / (2 * memory.first_size), 1.0)
-        island.size = int(memory.first_size * largest ** (island.rng.random() ** 2))
-        _place_between(island, knobs.pull, 0.2 * 100 ** -island.rng.random())
+        largest = max(memory.lambda_large / (2 * memory.lambda_def), 1.0)
+        island.size = int(memory.lambda_def * largest ** (island.rng.random() ** 2))
+        _place_between(island, knobs.pull, FIRST_RADIUS * 100 ** -island.rng.random())
     else:
-        island.size = memory.large_size = min(int(np.ceil(memory.large_size * knobs.factor)), island.shared.budget)
-        _place_between(island, knobs.pull, 0.2)
+        island.size = memory.lambda_large = min(int(np.ceil(memory.lambda_large * knobs.factor)), island.shared.budget)
+        _place_between(island, knobs.pull, FIRST_RADIUS)
     return CONVERGED
 
 

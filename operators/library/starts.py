@@ -1,4 +1,4 @@
-"""How an island begins a run."""
+"""How an island begins an attempt."""
 
 from typing import Any
 
@@ -10,8 +10,10 @@ from ..engine.island import EVALUATE, GO_ON, Island, Knobs
 from ..pipeline.knobs import Knob
 from ..pipeline.registry import operator
 from .common import best_index, copy_values, fresh_trials, whole_batches
+from .members import stack
 
-MIN_POPULATION = 4
+MIN_POPULATION, FIRST_RADIUS = 4, 0.2
+_MIN_GENERATIONS = 5  # That the budget must allow.
 _MAX_COORDINATES = 4_000_000  # Of one population: 32 MB.
 
 # The engine reads `share` and `wait` from every operator of this role.
@@ -22,17 +24,12 @@ START_KNOBS: dict[str, Any] = {
     "wait": Knob(0, 100_000, 0, integer=True, steered=False, values=(10, 30, 100, 300)),
 }
 _BEST, _SAMPLE, _RANDOM = range(3)
+_IDENTITY, _LEARNED = range(2)
 
 
 @kernel
-def bounded_size(island: Island, size: int) -> int:
-    shared = island.shared
-    return max(min(size, shared.budget // 5, _MAX_COORDINATES // shared.dim), MIN_POPULATION)
-
-
-@kernel
-def begin_run(island: Island, size: int, per_dim: float, radius: float) -> int:
-    """Clear the last run's state, fix the size and radius if no restart has, and give the number of members to make."""
+def begin_attempt(island: Island, size: int, per_dim: float, radius: float) -> int:
+    """Clear the last one's state, fix the size and radius if no restart has, and give the number of members to make."""
     dim = island.dim
     if not (len(island.origin) and island.radius > 0):
         island.radius = radius
@@ -41,9 +38,10 @@ def begin_run(island: Island, size: int, per_dim: float, radius: float) -> int:
     island.archived, island.confidence = 0, 0.5
     if island.size <= 0:
         island.size = max(size, int(per_dim * dim))
-    if island.size <= 0:
+    if island.size <= 0:  # A strategy gets CMA-ES's lambda (Hansen 2016, equation 48).
         island.size = min(20 + 4 * dim, 200) if island.wants_population else 4 + int(3 * np.log(dim))
-    island.size = whole_batches(island, bounded_size(island, island.size))
+    largest = min(island.shared.budget // _MIN_GENERATIONS, _MAX_COORDINATES // dim)
+    island.size = whole_batches(island, max(min(island.size, largest), MIN_POPULATION))
     return int(island.size) if island.wants_population else 1
 
 
@@ -82,11 +80,7 @@ def finish_filling(island: Island) -> int:
         best = best_index(island.trial_cost)
         settle(island, island.trial[best : best + 1].copy(), island.trial_cost[best : best + 1].copy())
         return GO_ON
-    kept, count = len(island.x), len(island.x) + len(island.trial)
-    x, cost = np.empty((count, island.dim)), np.empty(count)
-    for row in range(count):
-        copy_values(island.x[row] if row < kept else island.trial[row - kept], x[row])
-        cost[row] = island.cost[row] if row < kept else island.trial_cost[row - kept]
+    x, cost = stack(island.x, island.cost, island.trial, island.trial_cost)
     settle(island, x, cost)
     return GO_ON
 
@@ -94,7 +88,7 @@ def finish_filling(island: Island) -> int:
 @operator(
     "start",
     source=Knob.choice("best", "sample", "random"),
-    radius=Knob(0.001, 0.5, 0.2, log=True, steered=False, values=(0.01, 0.04, 0.1, 0.3)),
+    radius=Knob(0.001, 0.5, FIRST_RADIUS, log=True, steered=False, values=(0.01, 0.04, 0.1, 0.3)),
     frame=Knob.choice("identity", "learned"),
     **START_KNOBS,
 )
@@ -108,8 +102,8 @@ def start(island: Island, knobs: Knobs) -> int:
     if island.resumed:
         return finish_filling(island)
     shared, placed = island.shared, len(island.origin) > 0
-    count = begin_run(island, knobs.size, knobs.per_dim, knobs.radius)
-    if knobs.frame and island.restarts == 0:
+    count = begin_attempt(island, knobs.size, knobs.per_dim, knobs.radius)
+    if knobs.frame == _LEARNED and island.restarts == 0:
         island.frame = shared.best_frame.copy()
     x, cost = shared.sample_x[:0], shared.sample_cost[:0]
     best_is_new = knobs.source == _BEST and (island.restarts == 0 or not island.revisits)

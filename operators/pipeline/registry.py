@@ -53,9 +53,8 @@ def operator(
 
     `memory` maps names to float, int, bool, "vector", "matrix" or "indices", or is a `Struct` with such fields; they
     begin at zero or empty and last for the episode. `compiled=True` runs the function under Numba.
-    `reads_constraints=True` says that it steers
-    by constraint values, which secures its island half the budget where there are any. A "sample" operator is instead
-    `function(rng, count, dim)`, and returns points in the unit cube.
+    `reads_constraints=True` says that it steers by constraint values, which secures its island half the budget where
+    there are any. A "sample" operator is instead `function(rng, count, dim)`, and returns points in the unit cube.
     """
     if not isinstance(role, str) or role not in ROLES:
         raise InputError(f"an operator's role must be one of {', '.join(ROLES)}, not {role!r}")

@@ -14,7 +14,7 @@ from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ..engine.episode import Episode
-from ..engine.island import Island, Knobs, Memory
+from ..engine.island import Island, Knobs
 from ..pipeline.registry import Operator, all_operators, register
 from ..pipeline.text import Pipeline, Step
 from .entries import OperatorError, bind, fault
@@ -157,7 +157,7 @@ def _under_watch(declared: Operator) -> Iterator[str]:
 def _caller(declared: Operator) -> Callable[..., Any]:
     binding = bind(declared)
 
-    def call(island: Island, knobs: Knobs, memory: Memory) -> Any:
+    def call(island: Island, knobs: Knobs, memory: Any) -> Any:
         if not memory.made:
             memory.made, memory.own = True, [binding.new_memory()[0]] if declared.memory else []
         return binding.run_compiled(island, knobs, *memory.own)

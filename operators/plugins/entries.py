@@ -16,7 +16,7 @@ from ...jit.checked import compile_checked, refusal, refused_place
 from ...jit.kernels import addressed_kernel, kernel
 from ...jit.structs import ANSWER, Indices, Matrix, Vector, allocate, call, entry_address, layout, record_type
 from ...problems.errors import InputError
-from ..engine.island import Island, Memory
+from ..engine.island import Island
 from ..pipeline.registry import Operator
 from .guard import guard_compiled, guard_plain
 
@@ -69,7 +69,7 @@ class Binding:
         kinds: dict[str, Any] = self.declared.memory
         return SimpleNamespace(**{name: _EMPTY.get(kind, kind)() for name, kind in kinds.items()}), 0
 
-    def run_compiled(self, island: Island, knobs: Iterable[float], *memory: Memory) -> int:
+    def run_compiled(self, island: Island, knobs: Iterable[float], *memory: Any) -> int:
         return _call(self.entry, (island, np.array([tuple(knobs)], self.knob_record)[0], *memory))
 
 

@@ -10,11 +10,9 @@ from ...jit.kernels import kernel
 from ...jit.structs import COUNT, FLAG, call, entry_address, uncached_entry
 from ...problems.arrays import Floats
 from ..engine.island import GO_ON, Island
-from ..library.starts import MIN_POPULATION, settle
+from ..library.starts import FIRST_RADIUS, MIN_POPULATION, settle
 from ..pipeline.registry import Operator
 from .isolation import LARGE_FIELDS, PlainCopy, copy_island, take_over
-
-_FIRST_RADIUS = 0.2
 
 
 @kernel
@@ -54,7 +52,7 @@ def _vet(island: Island, has_started: bool) -> None:
         if island.size < MIN_POPULATION:
             island.size = max(len(island.x), MIN_POPULATION + int(3 * math.log(island.dim)))
         if not 0 < island.radius < math.inf:
-            island.radius = _FIRST_RADIUS
+            island.radius = FIRST_RADIUS
 
 
 def _reads_large_fields() -> bool:

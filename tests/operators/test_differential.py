@@ -140,7 +140,7 @@ def test_success_history_stores_the_weighted_means(bench, rules, first, past):
     gain = run.island.gain = np.maximum(scale - 0.5, 0)
     run("success_history", rules=rules)
     memory = run.memories["success_history"]
-    for stored, drawn, before in zip((memory.scales, memory.rates), (scale, rate), first, strict=True):
+    for stored, drawn, before in zip((memory.M_F, memory.M_CR), (scale, rate), first, strict=True):
         mean = (gain * drawn**2).sum() / (gain * drawn).sum()
         np.testing.assert_allclose(stored[:2], [past * before + (1 - past) * mean, before])
 

@@ -130,7 +130,7 @@ def test_the_warp_finds_the_power_that_makes_a_cost_quadratic(bench):
 
 def test_a_rough_model_screens_early_in_a_search_and_rests_late_unless_given_effort():
     def shares(spent, effort=1):
-        """The share of each generation's 12 samples that is evaluated, after `spent` evaluations of another run."""
+        """The share of each generation's 12 samples that is evaluated, after `spent` evaluations of another attempt."""
         rng = np.random.default_rng(0)
         problem = Problem(
             lambda x: (x**2).sum(axis=1) * rng.lognormal(0, 0.04, len(x)), [(-5, 4)] * 20, vectorized=True
@@ -140,7 +140,7 @@ def test_a_rough_model_screens_early_in_a_search_and_rests_late_unless_given_eff
             [],
         )
         episode.tell(problem.evaluate(episode.ask()))
-        episode._errands.program.islands[0].evaluations = spent
+        episode._driver.program.islands[0].evaluations = spent
         while episode.evaluations < 1200:
             sizes.append(len(episode.ask()))
             episode.tell(problem.evaluate(episode.ask()))

@@ -6,16 +6,18 @@ import numpy as np
 
 from ....jit.kernels import bare_kernel
 from ....problems.arrays import Ints
-from ...engine.island import Island, Knobs, Memory
+from ...engine.island import Island, Knobs
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..common import best_index, fresh_trials, ranking
-from ..members import RUN_MEMORY, archive_size, is_new_run, run_progress, success_share
+from ..members import AttemptMemory, archive_size, attempt_progress, is_new_attempt, success_share
 
 _CURRENT_TO_BEST, _RAND, _BEST, _CURRENT_TO_RAND, _RAND_TO_BEST, _WEIGHTED = range(6)
 _FIXED, _JSO, _SUCCESS = range(3)
-# The places in `picks`: the member, the two ends of its last difference, one more partner, a second difference.
-_MEMBER, _TAIL, _HEAD, _PARTNER, _SECOND_HEAD, _SECOND_TAIL = range(6)
+_POOLED, _NO_ARCHIVE = range(2)
+_OF_ISLAND, _OF_EPISODE = range(2)
+# The places in `picks`, in the order in which they are drawn: the member, and its partners as `difference` names them.
+_MEMBER, _R2, _R1, _R3, _R4, _R5 = range(6)
 _TRIES = 40  # A population can be too small for distinct partners.
 
 
@@ -23,47 +25,47 @@ _TRIES = 40  # A population can be too small for distinct partners.
 def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float, pull: float) -> None:
     x, archive, trial, scales, rng = island.x, island.archive, island.trial, island.scale, island.rng
     (count, dim), base, pairs, pressure = x.shape, knobs.base, knobs.pairs, knobs.pressure
-    tails = count if knobs.archive else count + archive_size(island)
+    pooled = count + archive_size(island) if knobs.archive == _POOLED else count
     leaders = min(max(round(elite * count), 2), count) if elite > 0 else 1
-    needed = _SECOND_TAIL if pairs == 2 else _HEAD if base in (_CURRENT_TO_BEST, _BEST) else _PARTNER
+    needed = _R5 if pairs == 2 else _R1 if base in (_CURRENT_TO_BEST, _BEST) else _R3
     covered, leader = 1 - math.exp(-pressure), island.shared.best_x
     for member in range(count):
         picks[_MEMBER] = member
         for place in range(1, needed + 1):
             for _ in range(_TRIES):
                 draw = rng.random()
-                pick = int(draw * (tails if place == _TAIL else count))
-                if place == _HEAD and pressure > 0:
+                pick = int(draw * (pooled if place == _R2 else count))
+                if place == _R1 and pressure > 0:
                     pick = order[min(int(-math.log(1 - draw * covered) / pressure * count), count - 1)]
                 picks[place], repeats = pick, 0
-                for earlier in range(_SECOND_TAIL):
+                for earlier in range(_R5):
                     repeats += (picks[earlier] == pick) & (earlier < place)
                 if not repeats:
                     break
-        if base != _RAND and base != _CURRENT_TO_RAND and not knobs.leader:
+        if base != _RAND and base != _CURRENT_TO_RAND and knobs.leader == _OF_ISLAND:
             leader = x[order[int(rng.random() * leaders)]]
-        scale = scales[member] if len(scales) == count else knobs.scale
-        out, own, partner, head = trial[member], x[member], x[picks[_PARTNER]], x[picks[_HEAD]]
-        tail = x[picks[_TAIL]] if picks[_TAIL] < count else archive[picks[_TAIL] - count]
+        F = scales[member] if len(scales) == count else knobs.scale
+        v, x_i, x_r3, x_r1 = trial[member], x[member], x[picks[_R3]], x[picks[_R1]]
+        x_r2 = x[picks[_R2]] if picks[_R2] < count else archive[picks[_R2] - count]
         if base in (_CURRENT_TO_BEST, _CURRENT_TO_RAND):
-            guide = leader if base == _CURRENT_TO_BEST else partner
+            guide = leader if base == _CURRENT_TO_BEST else x_r3
             for axis in range(dim):
-                out[axis] = own[axis] + pull * scale * (guide[axis] - own[axis]) + scale * (head[axis] - tail[axis])
+                v[axis] = x_i[axis] + pull * F * (guide[axis] - x_i[axis]) + F * (x_r1[axis] - x_r2[axis])
         elif base == _WEIGHTED:
             for axis in range(dim):
-                out[axis] = 0.5 + scale * (partner[axis] - 0.5 + pull * (leader[axis] - tail[axis]))
+                v[axis] = 0.5 + F * (x_r3[axis] - 0.5 + pull * (leader[axis] - x_r2[axis]))
         else:
-            origin, head = leader if base == _BEST else partner, leader if base == _RAND_TO_BEST else head
+            origin, x_r1 = leader if base == _BEST else x_r3, leader if base == _RAND_TO_BEST else x_r1
             for axis in range(dim):
-                out[axis] = origin[axis] + scale * (head[axis] - tail[axis])
+                v[axis] = origin[axis] + F * (x_r1[axis] - x_r2[axis])
         if pairs == 2:
             for axis in range(dim):
-                out[axis] += pull * scale * (x[picks[_SECOND_HEAD], axis] - x[picks[_SECOND_TAIL], axis])
+                v[axis] += pull * F * (x[picks[_R4], axis] - x[picks[_R5], axis])
 
 
 @operator(
     "mutate",
-    memory=RUN_MEMORY,
+    memory=AttemptMemory,
     base=Knob.choice("current_to_best", "rand", "best", "current_to_rand", "rand_to_best", "weighted"),
     pairs=Knob(1, 2, 1, integer=True, steered=False, designed=False),
     scale=Knob(0, 1.2, 0.5, values=(0.35, 0.7, 0.9)),
@@ -74,7 +76,7 @@ def _mutate(island: Island, knobs: Knobs, order: Ints, picks: Ints, elite: float
     archive=Knob.choice("pooled", "none", designed=False),
     leader=Knob.choice("island", "episode", designed=False),
 )
-def difference(island: Island, knobs: Knobs, memory: Memory) -> None:
+def difference(island: Island, knobs: Knobs, memory: AttemptMemory) -> None:
     """Adds scaled differences of members to a base point.
 
     With the member x, distinct partners r, a leader p and F = `scale` (or the member's own, after an adapt
@@ -85,17 +87,17 @@ def difference(island: Island, knobs: Knobs, memory: Memory) -> None:
     The leader is one of the best `elite` share of the members, the very best at 0, or with `leader=episode` the best
     point of all islands. r1 is drawn with weight exp(-pressure rank / size). r2 may also come from the selection's
     archive, unless `archive=none`.
-    `schedule=jso` halves `elite` over the run and takes `pull` from 0.7 to 1.2 times its value (Brest et al. 2017);
-    `schedule=success` multiplies `elite` by exp(-7 success rate) (Stanovov and Semenkin 2024).
+    `schedule=jso` halves `elite` over an attempt and takes `pull` from 0.7 to 1.2 times its value (Brest et al.
+    2017); `schedule=success` multiplies `elite` by exp(-7 success rate) (Stanovov and Semenkin 2024).
     """
-    is_new_run(island, memory)
+    is_new_attempt(island, memory)
     elite, pull = knobs.elite, knobs.pull
     if knobs.schedule == _JSO:
-        progress = run_progress(island, memory)
+        progress = attempt_progress(island, memory)
         elite, pull = elite * (1 - progress / 2), pull * (0.7 if progress < 0.2 else 0.8 if progress < 0.4 else 1.2)
     elif knobs.schedule == _SUCCESS:
         elite *= math.exp(-7 * success_share(island))
     led = knobs.base != _RAND and knobs.base != _CURRENT_TO_RAND
     order = ranking(island.cost) if knobs.pressure > 0 or (led and elite > 0) else np.full(1, best_index(island.cost))
     fresh_trials(island, len(island.x))
-    _mutate(island, knobs, order, np.zeros(_SECOND_TAIL + 1, np.int64), elite, pull)
+    _mutate(island, knobs, order, np.zeros(_R5 + 1, np.int64), elite, pull)

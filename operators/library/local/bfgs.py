@@ -8,27 +8,44 @@ import math
 import numpy as np
 
 from ....jit.kernels import bare_kernel, fast_kernel, kernel
+from ....jit.structs import Matrix, Vector
 from ....problems.arrays import Floats
-from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
-from ..algebra import add_scaled, cholesky, column_products, identity, inverse_transposed, rescale, trace
+from ..algebra import add_scaled, cholesky, column_products, inverse_transposed, rescale, trace
 from ..common import copy_values, dot, fresh_trials
-from .differences import DIFFERENCES_MEMORY, begin_probing, continuous_axes, read_probes, request_probes
-from .line_search import LINE_MEMORY, begin_line, merit, next_length, read_lengths, request_lengths
+from .differences import FIRST_PROBE, begin_probing, read_probes, request_probes
+from .line_search import LineSearch, begin_line, merit, next_length, read_lengths, request_lengths
 from .newton_step import constrained_step, limited_memory_step, update_hessian
 
 MAX_DENSE_DIM = 150
 _DEFAULT_PAIRS = 30
 _SHORTEST_JUDGED, _MOST_REPAIRS = 1e-7, 6
 _BASE, _GRADIENT, _LINE = range(3)
-_FIRST_PROBE, _NOISY_PROBE = 1e-8, 0.03
+_NOISY_PROBE, _WIDEST_PROBE, _PLATEAU_GROWTH = 0.03, 0.1, 100
+_PENALTY_MARGIN = 1.5
+
+
+class BfgsMemory(LineSearch):
+    phase: int
+    hessian: Matrix
+    steps: Matrix  # With limited memory, rings of s and y stand in for the Hessian.
+    changes: Matrix
+    updates: int
+    old_jacobian: Matrix
+    multipliers: Vector
+    moved: bool
+    gain: float  # Of the last line search.
+    axis_probe: float
+    hopeless: int  # Iterations in a row that could not catch up with the best point.
+    repairs: int
 
 
 @kernel
-def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
+def _begin(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     shared, dim = island.shared, island.dim
-    continuous_axes(island, memory)
+    memory.axes = np.flatnonzero(shared.integer_steps == 0)
     if not len(memory.axes) or (shared.noisy and len(shared.islands) > 1):
         island.retired = True
     if not len(memory.axes) or island.best_cost == np.inf or (island.retired and len(shared.islands) > 1):
@@ -39,9 +56,9 @@ def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
     memory.penalties, memory.multipliers, memory.step = np.zeros(constraints), np.zeros(constraints), np.zeros(dim)
     memory.steps, memory.changes = np.empty((pairs, dim)), np.empty((pairs, dim))
     memory.hessian = memory.old_jacobian = np.empty((0, 0))
-    memory.updates = memory.beaten = memory.repairs = 0
+    memory.updates = memory.hopeless = memory.repairs = 0
     memory.central, memory.gain = shared.noisy, np.inf
-    memory.axis_probe = _NOISY_PROBE if shared.noisy else _FIRST_PROBE
+    memory.axis_probe = _NOISY_PROBE if shared.noisy else FIRST_PROBE
     if shared.noise_known and not constraints:
         return _ask_gradient(island, knobs, memory)
     # A step too small to matter shows noise; and the start has only left the cost, not the constraint values.
@@ -53,7 +70,7 @@ def _begin(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 
 @kernel
-def _read_base(island: Island, knobs: Knobs, memory: Memory) -> int:
+def _read_base(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     shared, cost = island.shared, island.trial_cost[0]
     if not shared.noise_known and not memory.repairs and max(cost, memory.values[0]) < INFEASIBLE:
         typical = shared.sample_cost[len(shared.sample_cost) // 2]
@@ -70,14 +87,14 @@ def _read_base(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 
 @kernel
-def _outputs(island: Island, memory: Memory) -> Floats:
+def _outputs(island: Island, memory: BfgsMemory) -> Floats:
     """With limited memory, constraints act only through the engine's ordering."""
     values: Floats = island.trial_values
     return values if len(memory.penalties) else island.trial_cost.reshape((len(values), 1))
 
 
 @bare_kernel
-def _resolution(memory: Memory) -> float:
+def _resolution(memory: BfgsMemory) -> float:
     """The change in cost that rounding can hide."""
     total = abs(memory.values[0])
     for axis in range(memory.old_jacobian.shape[1]):
@@ -86,8 +103,8 @@ def _resolution(memory: Memory) -> float:
 
 
 @kernel
-def _ask_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
-    if memory.updates and len(memory.hessian) and memory.axis_probe == _FIRST_PROBE:
+def _ask_gradient(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
+    if memory.updates and len(memory.hessian) and memory.axis_probe == FIRST_PROBE:
         length = max(2 * math.sqrt(_resolution(memory)), knobs.smoothing * math.sqrt(min(memory.gain, 1e300)))
         begin_probing(memory, memory.hessian, length * (10 if memory.central else 1))
     else:
@@ -101,7 +118,7 @@ def _ask_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
 def _first_hessian(island: Island, gradient: Floats) -> Floats:
     """Shaped by the island's frame, and scaled so that the first step has the island's radius."""
     dim = island.dim
-    hessian = identity(dim, 1.0)
+    hessian = np.eye(dim)
     if len(island.frame) and dot(island.shared.integer_steps, island.shared.integer_steps) == 0:
         factor = column_products(island.frame)
         rescale(factor, dim / trace(factor))
@@ -112,28 +129,28 @@ def _first_hessian(island: Island, gradient: Floats) -> Floats:
 
 
 @fast_kernel
-def _learn_curvature(island: Island, knobs: Knobs, memory: Memory) -> None:
-    jacobian, old, step = memory.jacobian, memory.old_jacobian, memory.step
-    change = jacobian[0].copy()
-    add_scaled(change, -1.0, old[0])
+def _learn_curvature(island: Island, knobs: Knobs, memory: BfgsMemory) -> None:
+    jacobian, old, s = memory.jacobian, memory.old_jacobian, memory.step
+    y = jacobian[0].copy()
+    add_scaled(y, -1.0, old[0])
     for row in range(len(memory.multipliers)):  # The curvature that matters is the Lagrangian's.
-        add_scaled(change, -memory.multipliers[row], jacobian[1 + row])
-        add_scaled(change, memory.multipliers[row], old[1 + row])
+        add_scaled(y, -memory.multipliers[row], jacobian[1 + row])
+        add_scaled(y, memory.multipliers[row], old[1 + row])
     if len(memory.steps):
-        copy_values(step, memory.steps[memory.updates % len(memory.steps)])
-        copy_values(change, memory.changes[memory.updates % len(memory.steps)])
+        copy_values(s, memory.steps[memory.updates % len(memory.steps)])
+        copy_values(y, memory.changes[memory.updates % len(memory.steps)])
     else:
-        if memory.updates == 0 and dot(step, change) > 0:
-            bent = 0.0
-            for i in range(len(step)):
-                bent += step[i] * dot(memory.hessian[i], step)
-            rescale(memory.hessian, knobs.stiffness * dot(step, change) / bent)
-        update_hessian(memory.hessian, step, change, 1.0 if len(memory.multipliers) else knobs.relax)
+        if memory.updates == 0 and dot(s, y) > 0:
+            sBs = 0.0
+            for i in range(len(s)):
+                sBs += s[i] * dot(memory.hessian[i], s)
+            rescale(memory.hessian, knobs.stiffness * dot(s, y) / sBs)
+        update_hessian(memory.hessian, s, y, 1.0 if len(memory.multipliers) else knobs.relax)
     memory.updates += 1
 
 
 @fast_kernel
-def _choose_step(island: Island, memory: Memory) -> None:
+def _choose_step(island: Island, memory: BfgsMemory) -> None:
     """Set the step, the merit's penalties, and the merit's slope along the step."""
     x, values, jacobian, step = memory.x, memory.values, memory.jacobian, memory.step
     if len(memory.steps):
@@ -149,14 +166,14 @@ def _choose_step(island: Island, memory: Memory) -> None:
         constrained_step(directions, x, values, jacobian, step, memory.multipliers)
         if island.best_cost <= island.shared.best_cost and memory.updates > island.dim // 2:
             island.shared.best_frame = directions
-    for row in range(len(memory.penalties)):
+    for row in range(len(memory.penalties)):  # Powell's rule (1978). Departure: the margin.
         multiplier = memory.multipliers[row]
-        memory.penalties[row] = max(1.5 * multiplier, (memory.penalties[row] + multiplier) / 2)
+        memory.penalties[row] = max(_PENALTY_MARGIN * multiplier, (memory.penalties[row] + multiplier) / 2)
     memory.slope = dot(jacobian[0], step) + values[0] - merit(values, memory.penalties)
 
 
 @kernel
-def _stall(memory: Memory) -> int:
+def _stall(memory: BfgsMemory) -> int:
     """Forward differences have run out of accuracy: go on with central ones, or stop."""
     if memory.central:
         return CONVERGED
@@ -165,15 +182,15 @@ def _stall(memory: Memory) -> int:
 
 
 @kernel
-def _read_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
+def _read_gradient(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     if not read_probes(memory, _outputs(island, memory)):
         request_probes(island, memory)
         return EVALUATE
     jacobian = memory.jacobian.reshape(memory.jacobian.size)
     if dot(jacobian, jacobian) == 0 and not memory.updates:  # A plateau, or costs of low precision: look wider.
-        memory.axis_probe *= 100
+        memory.axis_probe *= _PLATEAU_GROWTH
         memory.moved = False
-        return GO_ON if memory.axis_probe < 0.1 else CONVERGED
+        return GO_ON if memory.axis_probe < _WIDEST_PROBE else CONVERGED
     if memory.moved and len(memory.old_jacobian):
         _learn_curvature(island, knobs, memory)
     memory.old_jacobian = memory.jacobian
@@ -182,12 +199,12 @@ def _read_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
         return _ask_repair(island, memory)
     if not -np.inf < memory.slope < -_resolution(memory) * (not _infeasible(memory.values)):
         return CONVERGED
-    # Iterates near an active constraint are often infeasible, so the run's best point says little about them.
+    # Iterates near an active constraint are often infeasible, so the attempt's best point says little about them.
     standing = merit(memory.values, memory.penalties) if len(memory.penalties) else island.best_cost
     gap = standing - island.shared.best_cost
     hopeless = standing < INFEASIBLE and gap > knobs.patience * (memory.gain - memory.slope)
-    memory.beaten = memory.beaten + 1 if hopeless else 0
-    if memory.beaten > 1:
+    memory.hopeless = memory.hopeless + 1 if hopeless else 0
+    if memory.hopeless > 1:
         return CONVERGED
     begin_line(island, memory)
     memory.phase = _LINE
@@ -195,7 +212,7 @@ def _read_gradient(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 
 @kernel
-def _ask_repair(island: Island, memory: Memory) -> int:
+def _ask_repair(island: Island, memory: BfgsMemory) -> int:
     """Take a last, tiny step into the feasible region unjudged: rounding would hide it from the merit."""
     memory.repairs += 1
     if memory.repairs > _MOST_REPAIRS:
@@ -216,7 +233,7 @@ def _infeasible(values: Floats) -> bool:
 
 
 @kernel
-def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
+def _read_line(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     read_lengths(island, memory, _outputs(island, memory))
     resolution = 0.0 if _infeasible(memory.values) else _resolution(memory)
     length = next_length(memory, knobs.slack / math.sqrt(island.dim), resolution)
@@ -236,15 +253,7 @@ def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 @operator(
     "search",
-    memory={
-        **DIFFERENCES_MEMORY,
-        **LINE_MEMORY,
-        **dict.fromkeys(("hessian", "old_jacobian", "steps", "changes"), "matrix"),
-        **dict.fromkeys(("phase", "updates", "beaten", "repairs"), int),
-        **dict.fromkeys(("gain", "axis_probe"), float),
-        "multipliers": "vector",
-        "moved": bool,
-    },
+    memory=BfgsMemory,
     reads_constraints=True,
     slack=Knob(0.05, 5, 0.7, log=True, designed=False),
     smoothing=Knob(1e-9, 1e-3, 1e-6, log=True, designed=False, steered=False),
@@ -253,12 +262,12 @@ def _read_line(island: Island, knobs: Knobs, memory: Memory) -> int:
     patience=Knob(1, 1e4, 100, log=True, designed=False),
     pairs=Knob(0, 200, 0, integer=True, steered=False, designed=False),
 )
-def bfgs(island: Island, knobs: Knobs, memory: Memory) -> int:
+def bfgs(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     """Quasi-Newton search on finite differences, within the bounds and any constraints.
 
     It keeps only `pairs` curvature pairs if that is set, and 30 above 150 variables. `slack` loosens the line
     search, `smoothing` lengthens the probes, `stiffness` scales the first Hessian and `relax` limits how fast a stiff
-    one softens. A run ends when its gap to the best point exceeds `patience` times its progress. On a noisy
+    one softens. An attempt ends when its gap to the best point exceeds `patience` times its progress. On a noisy
     objective it leaves the budget to the other islands, or alone takes wide central differences.
     """
     if not island.resumed:

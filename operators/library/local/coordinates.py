@@ -8,8 +8,9 @@ import math
 import numpy as np
 
 from ....jit.kernels import bare_kernel, kernel
+from ....jit.structs import Indices, Matrix, Struct, Vector
 from ....problems.arrays import Floats
-from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..common import best_index, copy_values, fresh_trials
@@ -17,6 +18,23 @@ from ..common import best_index, copy_values, fresh_trials
 _MAX_POINTS = 200  # On one axis.
 _AXES_PER_GENERATION = 128
 _NARROWEST = 1e-13
+_STEP_PERIOD = 6  # Every so many probes, STEP splits an interval although a parabola promises more.
+_LOPSIDED = 30  # A ratio of the two sides of a bracket.
+
+
+class CoordinatesMemory(Struct):
+    x: Vector
+    cost: float
+    # For each axis: its probes' positions in order, how far their costs lie above `cost`, and their number.
+    at: Matrix
+    rises: Matrix
+    counts: Indices
+    next_axis: int
+    # This generation's probes.
+    axes: Indices
+    probes: Matrix
+    probe_costs: Vector
+    combining: bool
 
 
 @bare_kernel
@@ -26,21 +44,21 @@ def _parabola_probe(at: Floats, rises: Floats, resolution: float) -> float:
     for k in range(1, len(at) - 1):
         if rises[k] <= min(rises[k - 1], rises[k + 1]):
             left = (rises[k] - rises[k - 1]) / (at[k] - at[k - 1])
-            bend = ((rises[k + 1] - rises[k]) / (at[k + 1] - at[k]) - left) / (at[k + 1] - at[k - 1])
-            vertex = (at[k - 1] + at[k]) / 2 - left / (2 * bend)
-            promise = rises[k] - bend * (vertex - at[k]) ** 2
+            curvature = ((rises[k + 1] - rises[k]) / (at[k + 1] - at[k]) - left) / (at[k + 1] - at[k - 1])
+            vertex = (at[k - 1] + at[k]) / 2 - left / (2 * curvature)
+            promise = rises[k] - curvature * (vertex - at[k]) ** 2
             if promise < lowest and abs(vertex - at[k]) > _NARROWEST:
                 narrow, wide = at[k] - at[k - 1], at[k + 1] - at[k]
                 probe, lowest = vertex, promise
                 # Parabolas creep while one neighbour stays far away, so probe its side.
-                if max(narrow, wide) > 30 * max(min(narrow, wide), abs(vertex - at[k])):
+                if max(narrow, wide) > _LOPSIDED * max(min(narrow, wide), abs(vertex - at[k])):
                     probe = at[k] + math.copysign(3 * max(min(narrow, wide), abs(vertex - at[k])), wide - narrow)
     return probe
 
 
 @bare_kernel
 def _easiest_probe(at: Floats, rises: Floats, depth: float, step: float) -> float:
-    """The middle of the interval in which the flattest parabola would dip to `-depth`."""
+    """STEP: the middle of the interval in which the flattest parabola would dip to `-depth`."""
     probe, easiest = -1.0, np.inf
     for k in range(len(at) - 1):
         width = at[k + 1] - at[k]
@@ -51,14 +69,14 @@ def _easiest_probe(at: Floats, rises: Floats, depth: float, step: float) -> floa
 
 
 @bare_kernel
-def _choose_probe(island: Island, knobs: Knobs, memory: Memory, axis: int) -> float:
+def _choose_probe(island: Island, knobs: Knobs, memory: CoordinatesMemory, axis: int) -> float:
     count, step = memory.counts[axis], island.shared.integer_steps[axis]
     at, rises = memory.at[axis, :count], memory.rises[axis, :count]
     if count == _MAX_POINTS:
         return -1.0
     if at[0] > 0 or at[count - 1] < 1:
         return 0.0 if at[0] > 0 else 1.0
-    if step == 0 and count % 6:
+    if step == 0 and count % _STEP_PERIOD:
         probe = _parabola_probe(at, rises, 1e-15 * abs(memory.cost))
         if probe >= 0:
             return probe
@@ -69,7 +87,7 @@ def _choose_probe(island: Island, knobs: Knobs, memory: Memory, axis: int) -> fl
 
 
 @bare_kernel
-def _insert(memory: Memory, axis: int, position: float, rise: float) -> None:
+def _insert(memory: CoordinatesMemory, axis: int, position: float, rise: float) -> None:
     at, rises, place = memory.at[axis], memory.rises[axis], memory.counts[axis]
     while place and at[place - 1] > position:
         at[place], rises[place] = at[place - 1], rises[place - 1]
@@ -79,14 +97,14 @@ def _insert(memory: Memory, axis: int, position: float, rise: float) -> None:
 
 
 @bare_kernel
-def _move(memory: Memory, axis: int, position: float, rise: float) -> None:
+def _move(memory: CoordinatesMemory, axis: int, position: float, rise: float) -> None:
     memory.x[axis] = position
     for k in range(memory.counts[axis]):
         memory.rises[axis, k] -= rise
 
 
 @kernel
-def _ask_probes(island: Island, knobs: Knobs, memory: Memory) -> int:
+def _ask_probes(island: Island, knobs: Knobs, memory: CoordinatesMemory) -> int:
     dim = island.dim
     trial, axes, count = np.empty((min(dim, _AXES_PER_GENERATION), dim)), np.empty(dim, np.int64), 0
     for _ in range(dim):
@@ -103,7 +121,7 @@ def _ask_probes(island: Island, knobs: Knobs, memory: Memory) -> int:
 
 
 @kernel
-def _read_probes(island: Island, memory: Memory) -> int:
+def _read_probes(island: Island, memory: CoordinatesMemory) -> int:
     """Note each probe. If several improved, ask for the point that has all their moves."""
     probes, costs, axes = island.trial, island.trial_cost, memory.axes
     memory.probes, memory.probe_costs = probes, costs
@@ -119,7 +137,7 @@ def _read_probes(island: Island, memory: Memory) -> int:
 
 
 @kernel
-def _accept(island: Island, memory: Memory, combined_cost: float) -> int:
+def _accept(island: Island, memory: CoordinatesMemory, combined_cost: float) -> int:
     costs, axes, before = memory.probe_costs, memory.axes, memory.cost
     best, promised = best_index(costs), 0.0
     for row in range(len(axes)):
@@ -139,22 +157,15 @@ def _accept(island: Island, memory: Memory, combined_cost: float) -> int:
 
 @operator(
     "search",
-    memory={
-        **dict.fromkeys(("at", "rises", "probes"), "matrix"),
-        **dict.fromkeys(("x", "probe_costs"), "vector"),
-        **dict.fromkeys(("counts", "axes"), "indices"),
-        "cost": float,
-        "next_axis": int,
-        "combining": bool,
-    },
+    memory=CoordinatesMemory,
     depth=Knob(1e-4, 1, 0.02, log=True, designed=False),
     trust=Knob(0, 0.45, 0.2, designed=False),
 )
-def coordinates(island: Island, knobs: Knobs, memory: Memory) -> int:
+def coordinates(island: Island, knobs: Knobs, memory: CoordinatesMemory) -> int:
     """Searches every axis globally, by parabolas and by splitting the most promising interval.
 
     A larger `depth` favours wide intervals over low ones. It tests separability whenever it combines moves, and
-    ends its run when its confidence in that falls below `trust`.
+    ends its attempt when its confidence in that falls below `trust`.
     """
     if island.resumed:
         return _accept(island, memory, island.trial_cost[0]) if memory.combining else _read_probes(island, memory)

@@ -8,37 +8,34 @@ import math
 
 import numpy as np
 
-from ....jit.kernels import bare_kernel, fast_kernel, kernel
+from ....jit.kernels import bare_kernel, fast_kernel
+from ....jit.structs import Indices, Matrix, Struct, Vector
 from ....problems.arrays import Floats
-from ...engine.island import Island, Memory
+from ...engine.island import Island
 from ..algebra import add_scaled, cholesky, combine_rows, inverse_transposed
 from ..common import copy_values, dot, fresh_trials
 
 _AXES_PER_REQUEST = 256
 _ON_BOUND = 1e-7
 _SHORTEST_PROBE, _LONGEST_PROBE = 2e-14, 0.1
-
-DIFFERENCES_MEMORY = {
-    **dict.fromkeys(("x", "values"), "vector"),  # The point, and its cost and constraint values.
-    **dict.fromkeys(("jacobian", "directions", "probe_factor", "offsets"), "matrix"),
-    "axes": "indices",
-    "probed": int,
-    "central": bool,
-    "length": float,
-}
+FIRST_PROBE = 1e-8  # About the root of the rounding error.
 
 
-@kernel
-def continuous_axes(island: Island, memory: Memory) -> None:
-    axes, count = np.empty(island.dim, np.int64), 0
-    for axis in range(island.dim):
-        axes[count] = axis
-        count += island.shared.integer_steps[axis] == 0
-    memory.axes = axes[:count]
+class Differences(Struct):
+    x: Vector
+    values: Vector  # The cost at x, and then the constraint values.
+    jacobian: Matrix
+    axes: Indices  # The continuous ones.
+    probed: int
+    central: bool
+    length: float
+    directions: Matrix  # Empty for the axes.
+    probe_factor: Matrix
+    offsets: Matrix
 
 
 @fast_kernel
-def begin_probing(memory: Memory, hessian: Floats, length: float) -> None:
+def begin_probing(memory: Differences, hessian: Floats, length: float) -> None:
     """`length` is measured by the Hessian; if that is empty, along the axes."""
     x, dim = memory.x, len(memory.x)
     memory.jacobian, memory.probed, memory.length = np.zeros((len(memory.values), dim)), 0, length
@@ -51,7 +48,7 @@ def begin_probing(memory: Memory, hessian: Floats, length: float) -> None:
     if len(hessian) and cholesky(factor, 0.0, factor):
         memory.directions = inverse_transposed(factor)
     elif len(hessian):
-        memory.length = 1e-8
+        memory.length = FIRST_PROBE
 
 
 @bare_kernel
@@ -65,7 +62,7 @@ def _room(x: Floats, direction: Floats, sign: float) -> float:
 
 
 @fast_kernel
-def request_probes(island: Island, memory: Memory) -> None:
+def request_probes(island: Island, memory: Differences) -> None:
     x, axes = memory.x, memory.axes[memory.probed : memory.probed + _AXES_PER_REQUEST]
     sides = 1 + memory.central
     trial, offsets = fresh_trials(island, sides * len(axes)), np.empty((len(axes), 2))
@@ -91,7 +88,7 @@ def request_probes(island: Island, memory: Memory) -> None:
 
 
 @fast_kernel
-def read_probes(memory: Memory, values: Floats) -> bool:
+def read_probes(memory: Differences, values: Floats) -> bool:
     """Take the values of the last request. True once the Jacobian is complete; a failed probe gives no slope."""
     jacobian, offsets, conjugate = memory.jacobian, memory.offsets, len(memory.directions) > 0
     for row in range(len(offsets)):

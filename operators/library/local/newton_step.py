@@ -1,4 +1,7 @@
-"""Quasi-Newton curvature, dense or of limited memory, and the step that it gives within bounds and constraints."""
+"""Quasi-Newton curvature, dense or of limited memory, and the step that it gives within bounds and constraints.
+
+Symbols and numbers are those of Nocedal and Wright (2006): s is a step, y the change of the gradient, B the Hessian.
+"""
 
 import math
 
@@ -11,57 +14,58 @@ from ..common import copy_values, dot
 
 # Steps aim inside a constraint, so that they end feasible: by the first, plus a present shortfall up to the second.
 _MARGIN, _OVERSHOOT = 2e-16, 1e-13
+_RIDGE = 1e-13
 
 
 @fast_kernel
-def update_hessian(hessian: Floats, step: Floats, change: Floats, relax: float) -> None:
-    """BFGS with Powell's damping. A Hessian that proves too stiff is first scaled down, by at most `relax`."""
-    bent = np.empty(len(step))
-    apply(hessian, step, bent)
-    expected, found = dot(step, bent), dot(step, change)
-    if not (0 < expected < np.inf and math.isfinite(found)):
+def update_hessian(B: Floats, s: Floats, y: Floats, relax: float) -> None:
+    """Damped BFGS (procedure 18.2). Departure: a B that proves too stiff is instead scaled down, by at most `relax`."""
+    Bs = np.empty(len(s))
+    apply(B, s, Bs)
+    sBs, sy = dot(s, Bs), dot(s, y)
+    if not (0 < sBs < np.inf and math.isfinite(sy)):
         return
-    scale = min(max(found / expected, relax), 1.0) if found > 0 else 1.0
-    if found <= 0 or (relax == 1 and found < 0.2 * expected):
-        blend = 0.8 * expected / (expected - found)
-        for i in range(len(step)):
-            change[i] = blend * change[i] + (1 - blend) * bent[i]
-        found = 0.2 * expected
-    for i in range(len(step)):
-        old, new = bent[i] / expected, change[i] / found
-        for j in range(len(step)):
-            hessian[i, j] = scale * (hessian[i, j] - old * bent[j]) + new * change[j]
+    scale = min(max(sy / sBs, relax), 1.0) if sy > 0 else 1.0
+    if sy <= 0 or (relax == 1 and sy < 0.2 * sBs):
+        theta = 0.8 * sBs / (sBs - sy)  # (18.15)
+        for i in range(len(s)):
+            y[i] = theta * y[i] + (1 - theta) * Bs[i]
+        sy = 0.2 * sBs
+    for i in range(len(s)):
+        old, new = Bs[i] / sBs, y[i] / sy
+        for j in range(len(s)):
+            B[i, j] = scale * (B[i, j] - old * Bs[j]) + new * y[j]  # (18.16)
 
 
 @fast_kernel
 def limited_memory_step(steps: Floats, changes: Floats, stored: int, x: Floats, gradient: Floats, out: Floats) -> None:
-    """The two-loop recursion (Nocedal 1980) over the variables that no bound holds. `out` is not scaled at first."""
+    """The two-loop recursion (algorithm 7.4). Departure: only over the variables that no bound holds."""
     dim, count = len(x), min(stored, len(steps))
-    free, weights, curvatures = np.empty(dim), np.zeros(count), np.zeros(count)
+    free, alpha, sy = np.empty(dim), np.zeros(count), np.zeros(count)
     for i in range(dim):
         free[i] = not ((x[i] <= 0 and gradient[i] > 0) or (x[i] >= 1 and gradient[i] < 0))
         out[i] = -gradient[i] * free[i]
-    scale = 0.0
+    gamma = 0.0
     for age in range(count):
-        step, change = steps[(stored - 1 - age) % len(steps)], changes[(stored - 1 - age) % len(steps)]
-        squares = 0.0
+        s, y = steps[(stored - 1 - age) % len(steps)], changes[(stored - 1 - age) % len(steps)]
+        yy = 0.0
         for i in range(dim):
-            curvatures[age] += free[i] * step[i] * change[i]
-            squares += free[i] * change[i] ** 2
-        if curvatures[age] > 0:
-            scale = scale or curvatures[age] / squares
-            weights[age] = dot(step, out) / curvatures[age]
+            sy[age] += free[i] * s[i] * y[i]
+            yy += free[i] * y[i] ** 2
+        if sy[age] > 0:
+            gamma = gamma or sy[age] / yy  # (7.20)
+            alpha[age] = dot(s, out) / sy[age]
             for i in range(dim):
-                out[i] -= weights[age] * free[i] * change[i]
-    scale = scale or 0.1 * math.sqrt(dim / dot(out, out))
+                out[i] -= alpha[age] * free[i] * y[i]
+    gamma = gamma or 0.1 * math.sqrt(dim / dot(out, out))  # Without a pair, a tenth of the box on each axis.
     for i in range(dim):
-        out[i] *= scale
+        out[i] *= gamma
     for age in range(count - 1, -1, -1):
-        if curvatures[age] > 0:
-            step, change = steps[(stored - 1 - age) % len(steps)], changes[(stored - 1 - age) % len(steps)]
-            weight = weights[age] - dot(change, out) / curvatures[age]
+        if sy[age] > 0:
+            s, y = steps[(stored - 1 - age) % len(steps)], changes[(stored - 1 - age) % len(steps)]
+            weight = alpha[age] - dot(y, out) / sy[age]
             for i in range(dim):
-                out[i] += weight * free[i] * step[i]
+                out[i] += weight * free[i] * s[i]
 
 
 @fast_kernel
@@ -133,7 +137,7 @@ def _project(normals: Floats, floors: Floats, point: Floats) -> Floats:
             for k in range(known, size):  # Extend the lower Cholesky factor of the active normals' Gram matrix.
                 for j in range(k + 1):
                     gram[k, j] = dot(normals[active[k]], normals[active[j]]) - dot(factor[k, :j], factor[j, :j])
-                    factor[k, j] = gram[k, j] / factor[j, j] if j < k else math.sqrt(max(gram[k, k], 0.0) + 1e-13)
+                    factor[k, j] = gram[k, j] / factor[j, j] if j < k else math.sqrt(max(gram[k, k], 0.0) + _RIDGE)
             for k in range(size):
                 shortfall = floors[active[k]] - dot(normals[active[k]], start)
                 wanted[k] = (shortfall - dot(factor[k, :k], wanted[:k])) / factor[k, k]
@@ -163,7 +167,7 @@ def _refine(normals: Floats, floors: Floats, weights: Floats, point: Floats) -> 
     factor = np.empty((size, size))
     for row in range(size):
         apply(rows[:size], rows[row], factor[row])
-    if cholesky(factor, 1e-13, factor):
+    if cholesky(factor, _RIDGE, factor):
         solve(factor, wanted[:size])
         for row in range(size):
             add_scaled(point, wanted[row], rows[row])

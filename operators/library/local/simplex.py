@@ -8,27 +8,42 @@ import math
 import numpy as np
 
 from ....jit.kernels import bare_kernel, kernel
-from ...engine.island import CONVERGED, EVALUATE, GO_ON, Island, Knobs, Memory
+from ....jit.structs import Indices, Matrix, Struct, Vector
+from ...engine.island import CONVERGED, EVALUATE, GO_ON, Island, Knobs
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..common import copy_values, fresh_trials, ranking, whole_batches
-from ..members import is_narrower, is_outclassed
+from ..members import has_settled, is_narrower
 
 _MAX_DIM = 2000  # The simplex takes 32 MB there.
 _REFLECT, _INSIDE, _OUTSIDE, _EXPAND = range(4)  # In the order in which they are worth evaluating ahead.
 _CANDIDATES = 4
 _REJECT = -1
+_ADAPTIVE, _CLASSIC = range(2)
+
+
+class SimplexMemory(Struct):
+    x: Matrix
+    cost: Vector
+    order: Indices
+    anchor: Vector
+    total: Vector  # Of the vertices' offsets from the anchor, which keeps the sum precise in a tiny simplex.
+    candidates: Matrix
+    values: Vector  # NaN until they are asked for.
+    asked: Indices
+    steps: int
+    rebuilding: bool
 
 
 @kernel
-def _ask_vertices(island: Island, memory: Memory, shrink: float) -> int:
-    """Ask for all vertices but the best: drawn towards it by `shrink`, or at 0 set out along the axes."""
+def _ask_vertices(island: Island, memory: SimplexMemory, delta: float) -> int:
+    """Ask for all vertices but the best: drawn towards it by `delta`, or at 0 set out along the axes."""
     x, order, dim = memory.x, memory.order, island.dim
     trial, best = fresh_trials(island, dim), x[order[0]]
     for row in range(dim):
         for axis in range(dim):
-            trial[row, axis] = best[axis] + shrink * (x[order[row + 1], axis] - best[axis])
-        if shrink == 0:
+            trial[row, axis] = best[axis] + delta * (x[order[row + 1], axis] - best[axis])
+        if delta == 0:
             step = max(island.radius, island.shared.integer_steps[row])
             trial[row, row] += step if best[row] + step <= 1 or best[row] < 0.5 else -step
     memory.rebuilding = True
@@ -36,7 +51,7 @@ def _ask_vertices(island: Island, memory: Memory, shrink: float) -> int:
 
 
 @bare_kernel
-def _sort(memory: Memory) -> None:
+def _sort(memory: SimplexMemory) -> None:
     """By insertion, since few vertices move; a new vertex ranks behind its equals."""
     order, cost = memory.order, memory.cost
     for rank in range(1, len(order)):
@@ -47,8 +62,7 @@ def _sort(memory: Memory) -> None:
 
 
 @bare_kernel
-def _sum_vertices(memory: Memory) -> None:
-    """Of their offsets from `anchor`, which keeps the sum precise in a tiny simplex."""
+def _sum_vertices(memory: SimplexMemory) -> None:
     x, anchor, total = memory.x, memory.anchor, memory.total
     for axis in range(len(total)):
         anchor[axis], total[axis] = x[memory.order[0], axis], 0.0
@@ -58,11 +72,12 @@ def _sum_vertices(memory: Memory) -> None:
 
 
 @bare_kernel
-def _lay_out_candidates(memory: Memory, size: float) -> None:
+def _lay_out_candidates(memory: SimplexMemory, n: float) -> None:
     """The four candidates of each moving vertex, on its line through the centroid of those that stay."""
     x, order, anchor, candidates = memory.x, memory.order, memory.anchor, memory.candidates
-    staying, contraction = len(x) - len(candidates) // _CANDIDATES, 0.75 - 0.5 / size
-    factors = (1.0, -contraction, contraction, 1 + 2 / size)
+    staying = len(x) - len(candidates) // _CANDIDATES
+    alpha, beta, gamma = 1.0, 1 + 2 / n, 0.75 - 0.5 / n  # Reflection, expansion and contraction.
+    factors = (alpha, -gamma, gamma, beta)
     for axis in range(len(anchor)):
         total = memory.total[axis]
         for rank in range(staying, len(x)):
@@ -76,7 +91,7 @@ def _lay_out_candidates(memory: Memory, size: float) -> None:
 
 
 @bare_kernel
-def _verdict(memory: Memory, mover: int) -> int:
+def _verdict(memory: SimplexMemory, mover: int) -> int:
     """The row of the candidate that replaces a moving vertex, or whose value is needed next; or _REJECT."""
     cost, order, values, first = memory.cost, memory.order, memory.values, _CANDIDATES * mover
     staying, reflected = len(order) - len(values) // _CANDIDATES, values[first]
@@ -91,7 +106,7 @@ def _verdict(memory: Memory, mover: int) -> int:
 
 
 @kernel
-def _ask_candidates(island: Island, memory: Memory) -> bool:
+def _ask_candidates(island: Island, memory: SimplexMemory) -> bool:
     """Ask for the values that the step needs, and for others to fill the batch. False if it needs none."""
     values, asked, count = memory.values, memory.asked, 0
     for mover in range(len(values) // _CANDIDATES):
@@ -111,7 +126,7 @@ def _ask_candidates(island: Island, memory: Memory) -> bool:
 
 
 @bare_kernel
-def _move_vertices(memory: Memory) -> bool:
+def _move_vertices(memory: SimplexMemory) -> bool:
     """False if no candidate was good enough, so that the simplex must shrink."""
     movers, moved = len(memory.values) // _CANDIDATES, False
     for mover in range(movers):
@@ -127,7 +142,7 @@ def _move_vertices(memory: Memory) -> bool:
 
 
 @kernel
-def _begin(island: Island, memory: Memory) -> None:
+def _begin(island: Island, memory: SimplexMemory) -> None:
     dim = island.dim
     rows = _CANDIDATES * max(min(island.shared.batch // _CANDIDATES, dim // 3), 1)
     memory.x, memory.cost = np.zeros((dim + 1, dim)), np.full(dim + 1, island.best_cost)
@@ -138,24 +153,18 @@ def _begin(island: Island, memory: Memory) -> None:
 
 @operator(
     "search",
-    memory={
-        **dict.fromkeys(("x", "candidates"), "matrix"),
-        **dict.fromkeys(("cost", "values", "anchor", "total"), "vector"),
-        **dict.fromkeys(("order", "asked"), "indices"),
-        "steps": int,
-        "rebuilding": bool,
-    },
+    memory=SimplexMemory,
     coefficients=Knob.choice("adaptive", "classic", designed=False),
     width=Knob(1e-15, 0.01, 1e-13, log=True, steered=False, designed=False),
 )
-def nelder_mead(island: Island, knobs: Knobs, memory: Memory) -> int:
+def nelder_mead(island: Island, knobs: Knobs, memory: SimplexMemory) -> int:
     """The downhill simplex, for D + 1 steps a generation; its first edges have the start's `radius`.
 
-    A run ends when the simplex is narrower than `width`, level, or settled far above the episode's best. Above
+    An attempt ends when the simplex is narrower than `width`, level, or settled far above the episode's best. Above
     2,000 variables it retires.
     """
     dim, trial, costs = island.dim, island.trial, island.trial_cost
-    size = 2.0 if knobs.coefficients else max(dim, 2.0)
+    n = max(dim, 2.0) if knobs.coefficients == _ADAPTIVE else 2.0  # Gao and Han's are the classic ones at n = 2.
     if dim > _MAX_DIM:
         island.retired = True
         return CONVERGED
@@ -177,13 +186,13 @@ def nelder_mead(island: Island, knobs: Knobs, memory: Memory) -> int:
         if _ask_candidates(island, memory):
             return EVALUATE
         if not _move_vertices(memory):
-            return _ask_vertices(island, memory, 1 - 1 / size)
+            return _ask_vertices(island, memory, 1 - 1 / n)
         memory.steps += len(memory.values) // _CANDIDATES
     if memory.steps <= dim:
-        _lay_out_candidates(memory, size)
+        _lay_out_candidates(memory, n)
         _ask_candidates(island, memory)
         return EVALUATE
     island.x, island.cost = memory.x.copy(), memory.cost.copy()
     best, worst = memory.cost[memory.order[0]], memory.cost[memory.order[dim]]
-    level = best == np.inf or worst - best <= 2e-15 * abs(best) or is_outclassed(island, 100 * (worst - best))
+    level = best == np.inf or has_settled(island, best, worst)
     return CONVERGED if level or is_narrower(memory.x, knobs.width) else GO_ON

@@ -7,22 +7,24 @@ import numpy as np
 from ....jit.kernels import bare_kernel, fast_kernel
 from ....jit.simd import get_pack, pack_size, set_pack
 from ....problems.arrays import Floats
-from ...engine.island import Island, Memory
+from ...engine.island import Island
 from ..algebra import combine_rows
 from ..common import dot
+from .quadratic_model import Model
 from .tiles import TILE_ROWS, Padded, divide, factorise, padded, substitute, subtract_products
 
 _LEAST_DAMPING = 0.02  # Of the Hessian's typical eigenvalue.
+_DAMPING_GROWTH, _DAMPING_TRIES = 4, 12
 
 
 @bare_kernel
-def _curvature(model: Memory, axis: int) -> float:
+def _curvature(model: Model, axis: int) -> float:
     dim, coefficients = len(model.anchor), model.coefficients
     return float(2 * coefficients[0, 1] / dim + math.sqrt(2) * coefficients[0, 2 + dim + axis])
 
 
 @bare_kernel
-def _factor_hessian(model: Memory, damping: float, factor: Padded) -> bool:
+def _factor_hessian(model: Model, damping: float, factor: Padded) -> bool:
     """With the gradient as its right-hand side. Without pairs, only the diagonal is written."""
     dim, coefficients = len(model.anchor), model.coefficients[0]
     for i in range(dim):
@@ -41,7 +43,7 @@ def _factor_hessian(model: Memory, damping: float, factor: Padded) -> bool:
 
 
 @fast_kernel
-def advise(model: Memory, island: Island, reach: float, with_covariance: bool) -> None:
+def advise(model: Model, island: Island, reach: float, with_covariance: bool) -> None:
     """Hint at the model's minimum within `reach` deviations, and at the covariance that its curvature suggests."""
     dim, squares = island.dim, 0.0
     for axis in range(dim):
@@ -51,7 +53,7 @@ def advise(model: Memory, island: Island, reach: float, with_covariance: bool) -
     least, width = _LEAST_DAMPING * math.sqrt(squares / dim), padded(dim + 1, 8)
     factor, solution, damping = np.zeros((len(model.basis), width)), np.empty((1, width)), 0.0
     step = solution[0, :dim]
-    for _ in range(12):
+    for _ in range(_DAMPING_TRIES):  # Levenberg-Marquardt
         if _factor_hessian(model, damping, factor):
             if model.pairs:
                 substitute(factor, dim, dim, solution)
@@ -65,13 +67,13 @@ def advise(model: Memory, island: Island, reach: float, with_covariance: bool) -
                     hint[axis] = min(max(model.anchor[axis] - hint[axis], 0.0), 1.0)
                 island.hint = hint[:dim]
                 break
-        damping = max(4 * damping, least)
+        damping = max(_DAMPING_GROWTH * damping, least)
     if with_covariance and _factor_hessian(model, max(2 * damping, least), factor):
         island.hint_covariance = _covariance(model, factor, island.frame)
 
 
 @fast_kernel
-def _covariance(model: Memory, factor: Padded, frame: Floats) -> Floats:
+def _covariance(model: Model, factor: Padded, frame: Floats) -> Floats:
     """The inverse of a factored Hessian, in the cube's coordinates and with the volume of `frame`."""
     dim, rows, log_volume = len(frame), model.basis.copy(), 0.0
     for i in range(dim):

@@ -11,9 +11,10 @@ import numpy as np
 
 from ....jit.kernels import bare_kernel, fast_kernel, kernel
 from ....jit.simd import get_number, get_pack, pack_size, set_pack, zero_pack
+from ....jit.structs import Matrix, Struct, Vector
 from ....problems.arrays import Floats
 from ....problems.benchmarks.elementary import exp, log
-from ...engine.island import Island, Memory
+from ...engine.island import Island
 from ..common import copy_values, ranking
 from .tiles import TILE_ROWS, Padded, add_rows, divide, factorise, gram, padded, substitute
 
@@ -23,18 +24,33 @@ _NEW_POINT_WEIGHT = 2.0  # Against the best point of the last full fit.
 # The warps that a fit compares, as steps from the last one's power and offset.
 _POWER_STEPS, _OFFSET_STEPS = np.array([0, -1, 1, -2, 2, 0, 0]), np.array([0, 0, 0, 0, 0, -1, 1])
 _WARPS = len(_POWER_STEPS)
+_MIN_POWER, _MAX_POWER, _MIN_OFFSET, _MAX_OFFSET = 0.125, 4.0, 1e-3, 3.0
+_LEVERAGE = 1 / 15
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 3e-6, 1e-11  # Added to the diagonal, relatively, to keep it positive definite.
+_BOWL_RIDGE = 1e-3  # The share of the ridge on the terms of a round bowl.
 
-MODEL_MEMORY = {
-    **dict.fromkeys(("points", "basis", "factor", "coefficients"), "matrix"),
-    **dict.fromkeys(("costs", "anchor"), "vector"),
-    **dict.fromkeys(("lowest", "spread", "power", "offset"), float),
-    **dict.fromkeys(("stored", "terms"), int),
-    "pairs": bool,
-}
+
+class Model(Struct):
+    # A ring of evaluations, and how many have entered it.
+    points: Matrix
+    costs: Vector
+    stored: int
+    # A point is anchor + z @ basis.
+    anchor: Vector
+    basis: Matrix
+    terms: int
+    pairs: bool
+    factor: Matrix  # Of the normal equations, with their right-hand side.
+    coefficients: Matrix  # One row.
+    # The Box-Cox transformation (Box and Cox 1964) of (cost - lowest) / spread + offset.
+    lowest: float
+    spread: float
+    offset: float
+    power: float
 
 
 @kernel
-def open_model(model: Memory, dim: int, population: int, depth: float) -> None:
+def open_model(model: Model, dim: int, population: int, depth: float) -> None:
     """The terms are 1, the squared length of z, z itself, its squares, and then its pairs if there is room."""
     model.pairs = 2 + dim * (dim + 3) // 2 <= MAX_TERMS
     model.terms = 2 + (dim * (dim + 3) // 2 if model.pairs else 2 * dim)
@@ -46,7 +62,7 @@ def open_model(model: Memory, dim: int, population: int, depth: float) -> None:
 
 
 @bare_kernel
-def store(model: Memory, point: Floats, cost: float) -> None:
+def store(model: Model, point: Floats, cost: float) -> None:
     place = model.stored % len(model.costs)
     copy_values(point, model.points[place])
     model.costs[place] = cost
@@ -54,21 +70,21 @@ def store(model: Memory, point: Floats, cost: float) -> None:
 
 
 @bare_kernel
-def warped(model: Memory, cost: float) -> float:
+def warped(model: Model, cost: float) -> float:
     """A cost on the model's scale."""
     power, offset, above = model.power, model.offset, (cost - model.lowest) / model.spread
     return float(above * offset ** (power - 1) if above < 0 else ((above + offset) ** power - offset**power) / power)
 
 
 @bare_kernel
-def unwarped(model: Memory, value: float) -> float:
+def unwarped(model: Model, value: float) -> float:
     power, offset = model.power, model.offset
     above = value * offset ** (1 - power) if value < 0 else (value * power + offset**power) ** (1 / power) - offset
     return float(model.lowest + model.spread * above)
 
 
 @fast_kernel
-def _coordinates(model: Memory, points: Floats) -> Padded:
+def _coordinates(model: Model, points: Floats) -> Padded:
     """A column of z for each point."""
     anchor = model.anchor
     z = np.zeros((len(model.basis), padded(len(points), 8)))
@@ -80,7 +96,7 @@ def _coordinates(model: Memory, points: Floats) -> Padded:
 
 
 @fast_kernel
-def predict(model: Memory, points: Floats) -> Floats:
+def predict(model: Model, points: Floats) -> Floats:
     z, dim, coefficients = _coordinates(model, points), len(model.anchor), model.coefficients
     values, bowl = np.empty((1, z.shape[1])), coefficients[0, 1] / dim
     for column in range(0, z.shape[1], pack_size(z)):
@@ -96,7 +112,7 @@ def predict(model: Memory, points: Floats) -> Floats:
 
 
 @fast_kernel
-def _design(model: Memory, points: Floats, weights: Floats, leverage: float) -> Padded:
+def _design(model: Model, points: Floats, weights: Floats, leverage: float) -> Padded:
     """A column of weighted terms for each point, with room below for targets. Row 0 holds the final weights.
 
     Far points would dominate a fit by their leverage alone: at a squared length of 1 / `leverage` the weight halves.
@@ -128,7 +144,7 @@ def _design(model: Memory, points: Floats, weights: Floats, leverage: float) -> 
 
 
 @fast_kernel
-def absorb(model: Memory, points: Floats, costs: Floats, unusable: float) -> None:
+def absorb(model: Model, points: Floats, costs: Floats, unusable: float) -> None:
     """Update the fitted model for more points, except those that cost `unusable` or more."""
     design, terms = _design(model, points, np.full(len(points), _NEW_POINT_WEIGHT), 0.0), model.terms
     for first in range(0, len(points), TILE_ROWS):
@@ -144,14 +160,15 @@ def absorb(model: Memory, points: Floats, costs: Floats, unusable: float) -> Non
 
 
 @bare_kernel
-def _warp(model: Memory, index: int) -> tuple[float, float]:
+def _warp(model: Model, index: int) -> tuple[float, float]:
     """The power and the offset of one of the warps that a fit compares."""
-    power, offset = model.power * exp(0.5 * math.log(2) * _POWER_STEPS[index]), model.offset
-    return min(max(power, 0.125), 4.0), min(max(offset * exp(math.log(3) * _OFFSET_STEPS[index]), 1e-3), 3.0)
+    power = model.power * exp(0.5 * math.log(2) * _POWER_STEPS[index])
+    offset = model.offset * exp(math.log(3) * _OFFSET_STEPS[index])
+    return min(max(power, _MIN_POWER), _MAX_POWER), min(max(offset, _MIN_OFFSET), _MAX_OFFSET)
 
 
 @fast_kernel
-def _add_targets(model: Memory, costs: Floats, design: Padded) -> Floats:
+def _add_targets(model: Model, costs: Floats, design: Padded) -> Floats:
     """Write a row of weighted targets for each warp. Returns the mean logarithm of each warp's slope."""
     slopes, logs, stretch = np.empty(_WARPS), np.empty(len(costs)), 0.0
     lowest, scale, weights = model.lowest, 1 / model.spread, design[0]
@@ -172,8 +189,8 @@ def _add_targets(model: Memory, costs: Floats, design: Padded) -> Floats:
 
 
 @fast_kernel
-def fit(model: Memory, island: Island, ridge: float, focus: float, rough: bool) -> bool:
-    """Fit anew about the run's best point. The worst point has `focus` times less weight than the best.
+def fit(model: Model, island: Island, ridge: float, focus: float, rough: bool) -> bool:
+    """Fit anew about the attempt's best point. The worst point has `focus` times less weight than the best.
 
     Each warp's targets are one more right-hand side of the factorisation, so comparing them costs next to nothing.
     A `rough` fit sums in single precision, which takes half the time and serves a model that errs by a percent.
@@ -192,33 +209,25 @@ def fit(model: Memory, island: Island, ridge: float, focus: float, rough: bool) 
     weights, weight, fading = np.empty(count), 1.0, focus ** (-1 / count)
     for rank in range(count):
         weights[order[rank]], weight = weight, weight * fading
-    design = _design(model, model.points[:count], weights, 1 / 15)
+    design = _design(model, model.points[:count], weights, _LEVERAGE)
     slopes, squares = _add_targets(model, costs, design), np.empty(_WARPS)
     if rough:
-        gram(_in_single_precision(design), factor)
+        gram(design.astype(np.float32), factor)
     else:
         gram(design, factor)
     for index in range(_WARPS):
         squares[index] = factor[terms + index, terms + index]
     for term in range(terms):
-        factor[term, term] *= 1 + (3e-6 if rough else 1e-11)  # So that rounding leaves it positive definite.
-        factor[term, term] += ridge * (1 if term >= 2 + island.dim else 1e-3)
+        factor[term, term] *= 1 + (_SINGLE_ROUNDING if rough else _DOUBLE_ROUNDING)
+        factor[term, term] += ridge * (1 if term >= 2 + island.dim else _BOWL_RIDGE)
     if not (factorise(factor, terms) and _choose_warp(model, squares, slopes)):
         return False
     substitute(factor, terms, terms, model.coefficients)
     return True
 
 
-@kernel
-def _in_single_precision(matrix: Padded) -> Padded:
-    single = np.empty(matrix.shape, np.float32)
-    for row in range(len(matrix)):
-        copy_values(matrix[row], single[row])
-    return single
-
-
 @bare_kernel
-def _choose_warp(model: Memory, squares: Floats, slopes: Floats) -> bool:
+def _choose_warp(model: Model, squares: Floats, slopes: Floats) -> bool:
     """Keep only the likeliest warp and its right-hand side, if any is finite. `squares` sums their squared targets."""
     factor, terms, chosen, lowest = model.factor, model.terms, 0, np.inf
     for index in range(_WARPS):

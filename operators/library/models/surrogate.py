@@ -1,6 +1,6 @@
 """Screens a strategy's samples with a quadratic model, in the manner of lq-CMA-ES (Hansen 2019).
 
-Here the share that is evaluated follows the model's error on points that it had not yet seen.
+Departure: the share that is evaluated follows the model's error on unseen points, not a rank correlation.
 """
 
 import math
@@ -8,53 +8,68 @@ import math
 import numpy as np
 
 from ....jit.kernels import bare_kernel, fast_kernel, kernel
+from ....jit.structs import Indices, Matrix, Vector
 from ....problems.arrays import Floats
-from ...engine.island import EVALUATE, GO_ON, INFEASIBLE, Island, Knobs, Memory
+from ...engine.island import EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..common import copy_values, fresh_trials, ranking, whole_batches
 from .advice import advise
-from .quadratic_model import MAX_TERMS, MODEL_MEMORY, absorb, fit, open_model, predict, store, unwarped, warped
+from .quadratic_model import MAX_TERMS, Model, absorb, fit, open_model, predict, store, unwarped, warped
 
 _FEWEST = 2  # The model's optimum, and one sample that tests the model.
 _REACH = 20.0  # Of the step to that optimum, in deviations.
-_LONGEST_REST = 128  # generations
+_LONGEST_PAUSE = 128  # generations
 # Evaluations times terms before the model begins to save time: 1,100 evaluations in 20 variables, 11,000 in 5.
 _FREE_WORK = 250_000
-_MOST_THRIFT = 12.0
+_MAX_TIME_PENALTY = 12.0
+_ROUGH_ERROR = 0.01  # A model that errs by more may be fitted in single precision.
+
+
+class SurrogateMemory(Model):
+    fitted: bool
+    fitted_at: int  # In stored points.
+    log_error: float  # A running mean; see `_track_error`.
+    screening: bool
+    candidates: Matrix
+    predicted: Vector
+    order: Indices
+    backoff: int  # Twice the generations of the last pause.
+    resumes_at: int
 
 
 @bare_kernel
-def _thrift(island: Island, knobs: Knobs, memory: Memory) -> float:
+def _time_penalty(island: Island, knobs: Knobs, memory: SurrogateMemory) -> float:
     """From 1 upwards. A saving of evaluations counts against those already spent, but costs the same time as ever."""
-    return float(min(max(island.evaluations * memory.terms / (knobs.effort * _FREE_WORK), 1.0), _MOST_THRIFT))
+    work = island.evaluations * memory.terms / (knobs.effort * _FREE_WORK)
+    return float(min(max(work, 1.0), _MAX_TIME_PENALTY))
 
 
 @bare_kernel
-def _points_per_fit(island: Island, knobs: Knobs, memory: Memory) -> float:
+def _points_per_fit(island: Island, knobs: Knobs, memory: SurrogateMemory) -> float:
     """Frequent full fits save evaluations early in a search, but each takes the cube of the terms in time."""
     terms = memory.terms
-    return float(min(terms * max(1 / 14, terms / 1400) * _thrift(island, knobs, memory), len(memory.costs)))
+    return float(min(terms * max(1 / 14, terms / 1400) * _time_penalty(island, knobs, memory), len(memory.costs)))
 
 
 @bare_kernel
-def _plan_rest(island: Island, knobs: Knobs, memory: Memory) -> None:
-    """A model that has all its points and still errs too much rests, twice as long at each failure."""
-    limit = 0.8 * knobs.tolerance / _thrift(island, knobs, memory)
+def _back_off(island: Island, knobs: Knobs, memory: SurrogateMemory) -> None:
+    """A model that has all its points and still errs too much pauses, twice as long at each failure."""
+    limit = 0.8 * knobs.tolerance / _time_penalty(island, knobs, memory)
     useless = memory.log_error > math.log(limit) and memory.stored > len(memory.costs)
-    memory.rest = min(2 * memory.rest + 1, 2 * _LONGEST_REST) if useless else 0
-    memory.wakes_at = island.generation + memory.rest // 2
+    memory.backoff = min(2 * memory.backoff + 1, 2 * _LONGEST_PAUSE) if useless else 0
+    memory.resumes_at = island.generation + memory.backoff // 2
 
 
 @kernel
-def _refit(island: Island, knobs: Knobs, memory: Memory) -> None:
+def _refit(island: Island, knobs: Knobs, memory: SurrogateMemory) -> None:
     ridge = knobs.ridge * (island.dim * math.exp(min(memory.log_error, 0.0))) ** 2
-    rough = _thrift(island, knobs, memory) > 1 and memory.log_error > math.log(0.01)
+    rough = _time_penalty(island, knobs, memory) > 1 and memory.log_error > math.log(_ROUGH_ERROR)
     memory.fitted, memory.fitted_at = fit(memory, island, ridge, knobs.focus, rough), memory.stored
 
 
 @fast_kernel
-def _shortlist(island: Island, knobs: Knobs, memory: Memory) -> None:
+def _shortlist(island: Island, knobs: Knobs, memory: SurrogateMemory) -> None:
     """Set the candidates aside, and make trials of those that the model likes best."""
     candidates = memory.candidates = island.trial
     count = len(candidates)
@@ -70,8 +85,8 @@ def _shortlist(island: Island, knobs: Knobs, memory: Memory) -> None:
 
 
 @fast_kernel
-def _judge(memory: Memory, costs: Floats) -> None:
-    """Track the error of the predictions, relative to their spread over the candidates."""
+def _track_error(memory: SurrogateMemory, costs: Floats) -> None:
+    """Track the error of the predictions, relative to their interquartile range. Roots tame the outliers."""
     order, predicted = memory.order, memory.predicted
     spread = predicted[order[(3 * len(order)) // 4]] - predicted[order[len(order) // 4]]
     squares = 0.0
@@ -83,7 +98,7 @@ def _judge(memory: Memory, costs: Floats) -> None:
 
 
 @fast_kernel
-def _fill_in(island: Island, memory: Memory) -> None:
+def _fill_in(island: Island, memory: SurrogateMemory) -> None:
     """Give every candidate a cost: its own if it was evaluated, or else the model's."""
     costs, order = np.empty(len(memory.order)), memory.order
     updated = memory.fitted and len(island.trial_cost) < len(order)
@@ -100,15 +115,7 @@ def _fill_in(island: Island, memory: Memory) -> None:
 
 @operator(
     "screen",
-    memory={
-        **MODEL_MEMORY,
-        "candidates": "matrix",
-        "predicted": "vector",
-        "order": "indices",
-        "log_error": float,
-        **dict.fromkeys(("fitted_at", "rest", "wakes_at"), int),
-        **dict.fromkeys(("fitted", "screening"), bool),
-    },
+    memory=SurrogateMemory,
     tolerance=Knob(0.3, 4, 1.15, log=True, values=(0.8, 1.6)),
     curvature=Knob(0, 0.8, 0.3, values=(0, 0.1, 0.5)),
     ridge=Knob(1e-6, 0.1, 0.001, log=True, designed=False),
@@ -116,7 +123,7 @@ def _fill_in(island: Island, memory: Memory) -> None:
     depth=Knob(1, 6, 1.8, steered=False, values=(2.5,)),
     effort=Knob(0.1, 1000, 1, log=True, steered=False, designed=False),
 )
-def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
+def surrogate(island: Island, knobs: Knobs, memory: SurrogateMemory) -> int:
     """Evaluates only the samples that a quadratic model likes best, and offers the strategy the model's optimum.
 
     All are evaluated once the model's error reaches `tolerance` times the spread of its predictions. To save time, a
@@ -131,7 +138,7 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     if not island.resumed:
         if island.generation == 0:
             open_model(memory, island.dim, len(island.trial), knobs.depth)
-            memory.log_error, memory.fitted, memory.rest, memory.wakes_at = 0.0, False, 0, 0
+            memory.log_error, memory.fitted, memory.backoff, memory.resumes_at = 0.0, False, 0, 0
         memory.screening = memory.fitted
         if memory.screening:
             _shortlist(island, knobs, memory)
@@ -140,15 +147,15 @@ def surrogate(island: Island, knobs: Knobs, memory: Memory) -> int:
     trial, costs = island.trial, island.trial_cost
     island.hint, island.hint_covariance = np.empty(0), np.empty((0, 0))
     if memory.screening:
-        _judge(memory, costs)
+        _track_error(memory, costs)
         island.confidence = 1 / (1 + math.exp(memory.log_error))
-        _plan_rest(island, knobs, memory)
-    awake = island.generation >= memory.wakes_at
+        _back_off(island, knobs, memory)
+    paused = island.generation < memory.resumes_at
     due = not memory.fitted or memory.stored + len(trial) - memory.fitted_at > _points_per_fit(island, knobs, memory)
     for row in range(len(trial)):
         if costs[row] < INFEASIBLE:
             store(memory, trial[row], costs[row])
-    if not awake or memory.stored < island.dim + 3:
+    if paused or memory.stored < island.dim + 3:
         memory.fitted = False
     elif due:
         _refit(island, knobs, memory)
