@@ -8,7 +8,7 @@ import numpy as np
 
 from ...jit.checked import failed_place
 from ...jit.structs import INDICES, MATRIX, VECTOR, entry_address
-from ...problems.arrays import Flags, Floats, Ints
+from ...problems.arrays import Floats, Ints
 from ...problems.compiled import CompiledObjective
 from ...problems.errors import InputError
 from ...problems.problem import Problem
@@ -18,9 +18,9 @@ from ..plugins.entries import fault
 from . import tables
 from .callbacks import Caller
 from .controller import forward
-from .island import Shared
+from .evaluations import NO_IDS, Evaluations
 from .layout import Program
-from .loop import advance, new_engine
+from .loop import advance, aim, new_engine
 from .scheduler import unsteered_claims
 from .weights import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
 
@@ -35,21 +35,20 @@ def _entry(objective_kernel: Any) -> int:
 
 
 class Driver:
-    """`seen` is the points so far and their ordering keys, best first, and a typical cost."""
+    """The islands start from all that the `log` holds."""
 
     def __init__(
         self,
         program: Program,
-        shared: Shared,
-        registers: Ints,
+        log: Evaluations,
         space: Space,
-        seen: tuple[Floats, Floats, float],
-        target: float,
+        typical_cost: float,
+        noisy: bool | None,
         controller: Controller,
         objective: CompiledObjective | None,
     ) -> None:
-        self.program, self.points = program, np.empty((0, space.dim))
-        self._registers, self._controller = registers, controller
+        self.program, self.points, self._log = program, np.empty((0, space.dim)), log
+        self._registers, self._controller = np.array([tables.YIELDED, -1, -1, 0, 0]), controller
         self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
         self._inputs[:, len(OBSERVATIONS)] = 1
         mode = tables.UNCONTROLLED if controller is None else tables.BY_PYTHON
@@ -58,19 +57,37 @@ class Driver:
             mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(controller, program.plan.heads)
         has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
         compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
+        seen = log.entries()
+        order = np.argsort(seen.keys, kind="stable")
         self._engine, self._address = new_engine(
-            shared,
-            (program.slots, program.lanes, program.knobs, registers, program.lanes["island"].copy()),
-            (np.array(space.table), *compiled, target),
-            (*seen, HISTORY * has_plugin),
+            log.address,
+            (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
+            (np.array(space.table), *compiled, bool(noisy), noisy is not None),
+            (seen.x[order], seen.keys[order], typical_cost, HISTORY * has_plugin),
             (mode, program.plan.controls, hidden, heads, self._inputs, self._actions),
         )
 
     def observations(self) -> Floats:
         return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
 
-    def aim_at(self, target: float) -> None:
-        self._engine.target = target
+    @property
+    def status(self) -> int:
+        return int(self._registers[tables.STATUS])
+
+    @property
+    def generations(self) -> int:
+        return int(self._registers[tables.GENERATIONS])
+
+    def asked(self) -> Ints:
+        """The ids of the latest batch."""
+        return (
+            np.arange(self._registers[tables.FIRST_ASKED], self._log.next_id)
+            if self.status == tables.NEEDS_VALUES
+            else NO_IDS
+        )
+
+    def aim(self, target: float, budget: int) -> None:
+        aim(self._address, float(target), budget)
 
     def claims(self) -> Floats:
         claims = np.zeros(MAX_ISLANDS)
@@ -88,7 +105,7 @@ class Driver:
             raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
         self._actions[:] = actions
 
-    def resume(self, values: Floats, free: Flags, problem: Problem | None = None, allowance: int = 0) -> int:
+    def resume(self, values: Floats, problem: Problem | None = None, allowance: int = 0) -> int:
         """Run until the engine needs values for `points` or a paused decision, or has finished; returns which.
 
         Batches that fit into `allowance` go straight to `problem`.
@@ -99,9 +116,9 @@ class Driver:
         while True:
             try:
                 if caller:
-                    points, allowance = caller.advance(self._address, registers, values, free, allowance)
+                    points, allowance = caller.advance(self._address, registers, values, allowance)
                 else:
-                    points = advance(self._address, values, free)
+                    points = advance(self._address, values)
             except Exception as error:
                 self._blame_plugin(error)
                 raise

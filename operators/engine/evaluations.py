@@ -1,113 +1,174 @@
-"""The account of an episode: the order of points, the budget, the best point and the trace."""
+"""The evaluation log as Python uses it."""
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ...jit.kernels import bare_kernel, kernel
-from ...jit.structs import new
-from ...problems.arrays import Flags, Floats, Ints
-from .island import INFEASIBLE, Shared
+from ...jit.kernels import kernel
+from ...jit.structs import borrow
+from ...problems.arrays import Floats, Ints
+from ...problems.measures import Trace
+from ...problems.space import Space
+from .island import INFEASIBLE
+from .log import DONE, NO_ISLAND, TOLD, Log, is_exhausted, make_room, open_log, propose, settle, tell
+from .order import violation
+from .outcome import Outcome
 
-_LARGEST_PLAIN_COST = 1e90
-
-
-@bare_kernel
-def violation(values: Floats, row: int) -> float:
-    total = 0.0
-    for column in range(1, values.shape[1]):
-        if not values[row, column] >= 0:
-            total -= values[row, column]
-    return total
-
-
-@bare_kernel
-def ordering_keys(values: Floats, keys: Floats) -> None:
-    """Write one comparable number for each row of (cost, constraint values)."""
-    for row in range(len(values)):
-        cost, shortfall = values[row, 0], violation(values, row)
-        if not (math.isfinite(cost) and math.isfinite(shortfall)):
-            keys[row] = np.inf
-        elif shortfall > 0:
-            keys[row] = INFEASIBLE * (1 + min(shortfall, INFEASIBLE))
-        elif cost > _LARGEST_PLAIN_COST:
-            keys[row] = _LARGEST_PLAIN_COST * (1 + math.log(cost / _LARGEST_PLAIN_COST))
-        else:
-            keys[row] = cost
+LATEST = 1024  # The evaluations that a log keeps, unless it is asked for more.
+NO_IDS = np.empty(0, np.int64)
+_MOST_COORDINATES = 2**22  # That it keeps, however many evaluations it is asked for: 64 MB.
+_COUNTLESS = 2**62
 
 
-@bare_kernel
-def copy_values(source: Any, target: Any) -> None:
-    """`target[:len(source)] = source`, which Numba takes seconds to compile."""
-    for index in range(len(source)):
-        target[index] = source[index]
+class Entries(NamedTuple):
+    """Copies of the log's columns for some evaluations."""
+
+    ids: Ints
+    x: Floats
+    points: Floats
+    island: Ints
+    status: Ints
+    values: Floats
+    keys: Floats
+
+
+class Evaluations:
+    """Keeps at least the latest `keep` evaluations.
+
+    With `recall`, it keeps all and knows each point again, until the islands start. With `exhaustive` too, it goes
+    on doing so, and counts them against the points of an integer box.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        budget: int,
+        batch: int = 1,
+        keep: int = LATEST,
+        recall: bool = False,
+        exhaustive: bool = False,
+    ) -> None:
+        capacity = 1 << (max(min(keep, budget, _MOST_COORDINATES // space.dim), 2) - 1).bit_length()
+        combinations = min(space.combinations or 0, _COUNTLESS) if exhaustive else 0
+        centre, steps = space.to_box(np.full(space.free_dim, 0.5)), np.array(space.unit_steps, float)
+        self.log, self.address = open_log(budget, batch, steps, centre, capacity, recall, combinations)
+
+    @property
+    def spent(self) -> int:
+        return _standing(self.address)[0]
+
+    @property
+    def best_key(self) -> float:
+        return _standing(self.address)[1]
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every point of the box has been evaluated."""
+        return _standing(self.address)[2]
+
+    @property
+    def next_id(self) -> int:
+        return _standing(self.address)[3]
+
+    @property
+    def best(self) -> tuple[Floats, Floats]:
+        """The best point in the box, and its values."""
+        point, values, *_ = _account(self.address)
+        return point.copy(), values.copy()
+
+    def propose(self, x: Floats, points: Floats, recall: bool = False) -> Ints:
+        """Enter points that no island proposed. `x` may have no columns, if no operator will read them."""
+        return _propose(self.address, _writable(x), _writable(points), recall)
+
+    def tell(self, ids: Ints, values: Floats, settled: bool = False) -> None:
+        """Give the first of `ids` their values; if `settled`, let all of them count."""
+        _tell(self.address, ids, _writable(values), settled, True)
+
+    def add(self, x: Floats, points: Floats, values: Floats, paid: bool = True) -> None:
+        """Enter evaluated points."""
+        _add(self.address, _writable(x), _writable(points), _writable(values), paid)
+
+    def entries(self, ids: Ints | None = None) -> Entries:
+        """By default all that are kept, oldest first."""
+        oldest, count, *columns = _columns(self.address)
+        ids = np.arange(oldest, count) if ids is None else ids
+        rows = ids % len(columns[0])
+        return Entries._make([ids, *(column[rows] for column in columns)])
+
+    def outcome(self, first_keys: Floats, batch: Ints = NO_IDS) -> Outcome:
+        """What was found, with those of the `batch` that are told and not settled. `first_keys` give the start cost."""
+        point, values, counts, costs = _account(self.address)
+        spent, best_key, *_ = _standing(self.address)
+        if len(batch):
+            latest = self.entries(batch)
+            told = np.flatnonzero(latest.status == TOLD)
+            keys = np.minimum.accumulate(np.append(best_key, latest.keys[told]))
+            for place in np.flatnonzero(keys[1:] < keys[:-1]):
+                point, values, best_key = latest.points[told[place]], latest.values[told[place]], keys[1 + place]
+                if best_key < INFEASIBLE:
+                    counts, costs = np.append(counts, spent + 1 + place), np.append(costs, values[0])
+            spent += len(told)
+        if best_key == np.inf and len(tried := (kept := self.entries()).points[kept.status >= TOLD]):
+            point = tried[0]
+        feasible = np.sort(np.append(first_keys[first_keys < INFEASIBLE], np.inf))
+        return Outcome(
+            x=point.copy(),
+            cost=float(values[0]),
+            violation=violation(values[None], 0) if np.isfinite(values[0]) else 0.0,
+            evaluations=spent,
+            trace=Trace(counts.copy(), costs.copy()),
+            start_cost=float(feasible[0]),
+            sample_median=float(feasible[(len(feasible) - 1) // 2]),
+        )
+
+    def typical(self) -> tuple[Floats, Floats]:
+        """The point of median rank among those that succeeded, and its values."""
+        kept = self.entries()
+        row = np.argsort(kept.keys)[np.count_nonzero(kept.status == DONE) // 2]
+        return kept.points[row], kept.values[row]
+
+
+def _writable(array: Floats) -> Floats:
+    """Any other kind of array would compile a kernel again."""
+    return np.array(array, float, order="C")
 
 
 @kernel
-def open_ledger(budget: int, batch: int, integer_steps: Floats, noisy: bool, noise_known: bool) -> Shared:
-    shared = new(Shared)
-    shared.dim, shared.budget, shared.batch, shared.integer_steps = len(integer_steps), budget, batch, integer_steps
-    shared.noisy, shared.noise_known = noisy, noise_known
-    shared.best_x, shared.best_cost, shared.best_values = np.full(shared.dim, 0.5), np.inf, np.full(1, np.nan)
-    shared.best_frame = np.empty((0, 0))
-    shared.trace_evaluations, shared.trace_costs = np.empty(256, np.int64), np.empty(256)
-    return shared
+def _standing(address: int) -> tuple[int, float, bool, int]:
+    log = borrow(address, Log)
+    return log.shared.evaluations, log.shared.best_cost, is_exhausted(log), log.count
 
 
 @kernel
-def record(shared: Shared, x: Floats, values: Floats, keys: Floats, free: Flags) -> None:
-    """Charge the rows of `values`, except those marked in `free` (which may be empty), and write their `keys`."""
-    ordering_keys(values, keys)
-    evaluations, best_cost, best = shared.evaluations, shared.best_cost, -1
-    for row in range(len(values)):
-        evaluations += len(free) == 0 or not free[row]
-        if keys[row] < best_cost:
-            best_cost, best = keys[row], row
-            if best_cost < INFEASIBLE:
-                _extend_trace(shared, evaluations, values[row, 0])
-    shared.evaluations = evaluations
-    if shared.best_cost == np.inf:  # Later, only a batch of failures can have another width.
-        shared.constraints = values.shape[1] - 1
-    if best >= 0:
-        if len(shared.best_values) != values.shape[1]:
-            shared.best_values = np.empty(values.shape[1])
-        shared.best_cost = best_cost
-        copy_values(x[best], shared.best_x)
-        copy_values(values[best], shared.best_values)
-    if len(shared.history_cost):
-        remember(shared, x, keys[: len(values)])
-
-
-@bare_kernel
-def remember(shared: Shared, x: Floats, keys: Floats) -> None:
-    for row in range(len(keys)):
-        place = shared.history_count % len(shared.history_cost)
-        copy_values(x[row], shared.history_x[place])
-        shared.history_cost[place] = keys[row]
-        shared.history_count += 1
+def _account(address: int) -> tuple[Floats, Floats, Ints, Floats]:
+    log = borrow(address, Log)
+    count = log.trace_count
+    return log.best_point, log.shared.best_values, log.trace_evaluations[:count], log.trace_costs[:count]
 
 
 @kernel
-def _extend_trace(shared: Shared, evaluations: int, cost: float) -> None:
-    count = shared.trace_count
-    if count == len(shared.trace_costs):
-        counts, costs = np.empty(2 * count, np.int64), np.empty(2 * count)
-        copy_values(shared.trace_evaluations, counts)
-        copy_values(shared.trace_costs, costs)
-        shared.trace_evaluations, shared.trace_costs = counts, costs
-    shared.trace_evaluations[count], shared.trace_costs[count] = evaluations, cost
-    shared.trace_count = count + 1
+def _columns(address: int) -> tuple[int, int, Floats, Floats, Ints, Ints, Floats, Floats]:
+    log = borrow(address, Log)
+    return log.oldest, log.count, log.x, log.points, log.island, log.status, log.values, log.keys
 
 
 @kernel
-def statement(shared: Shared) -> tuple[int, Floats, Floats, Ints, Floats]:
-    """Views of the evaluations spent, the best point, its values, and the trace."""
-    count = shared.trace_count
-    return (
-        shared.evaluations,
-        shared.best_x,
-        shared.best_values,
-        shared.trace_evaluations[:count],
-        shared.trace_costs[:count],
-    )
+def _propose(address: int, x: Floats, points: Floats, recall: bool) -> Ints:
+    log, ids = borrow(address, Log), np.empty(len(points), np.int64)
+    make_room(log, len(ids))
+    propose(log, x, points, NO_ISLAND, recall, ids)
+    return ids
+
+
+@kernel
+def _tell(address: int, ids: Ints, values: Floats, settled: bool, paid: bool) -> None:
+    log = borrow(address, Log)
+    for place in range(len(values)):
+        tell(log, ids[place], values[place : place + 1])
+    if settled:
+        settle(log, ids, paid)
+
+
+@kernel
+def _add(address: int, x: Floats, points: Floats, values: Floats, paid: bool) -> None:
+    _tell(address, _propose(address, x, points, False), values, True, paid)

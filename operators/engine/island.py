@@ -18,7 +18,14 @@ INFEASIBLE = 1e100
 Knobs: TypeAlias = Any  # A record with one field for each knob that the operator declares.
 
 
-class Shared(Struct):
+class Traits(Struct):
+    """What the episode knows of its objective."""
+
+    noisy: bool  # Or too rough for finite differences.
+    noise_known: bool
+
+
+class Shared(Traits):
     """What all islands of an episode see."""
 
     dim: int
@@ -28,20 +35,16 @@ class Shared(Struct):
     islands: Indices  # Addresses, for `library.common.neighbour`.
     integer_steps: Vector  # The width of one step of each integer variable; 0 for the others.
     constraints: int
-    noisy: bool
-    noise_known: bool
+    log: int  # The address of the evaluation log, which plug-ins cannot follow.
     best_x: Vector
     best_cost: float
     best_values: Vector
     best_frame: Matrix  # The frame that was learned at the best point; empty if none.
     sample_x: Matrix  # Best first.
     sample_cost: Vector
-    history_x: Matrix  # A ring of the latest evaluated points; kept only for plug-ins.
+    history_x: Matrix  # The plug-ins' copy of the latest entries of the log.
     history_cost: Vector
     history_count: int
-    trace_evaluations: Indices
-    trace_costs: Vector
-    trace_count: int
 
 
 class Island(Struct):
@@ -77,6 +80,7 @@ class Island(Struct):
     retired: bool  # Set by an operator that cannot help on this problem.
     # Kept by the engine. An attempt lasts from one start to the next.
     resumed: bool
+    trial_ids: Indices  # In the log.
     converged: bool
     generation: int
     restarts: int

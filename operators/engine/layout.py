@@ -11,7 +11,7 @@ from ..pipeline.grammar import LEADING_ROLES, MENU_ROLES, POINT_ROLES, PROPOSING
 from ..pipeline.registry import Operator, all_operators
 from ..pipeline.text import Pipeline, Step
 from ..plugins.entries import Binding, bind, fault
-from .island import CONVERGED, EVALUATE, GO_ON, Shared
+from .island import CONVERGED, EVALUATE, GO_ON
 from .loop import new_island
 from .seeds import stream
 from .tables import (
@@ -111,9 +111,9 @@ def _first_cost(chain: tuple[Step, ...], dim: int) -> int:
 
 
 class Program:
-    """One episode's tables. It owns every struct whose address they hold."""
+    """One episode's tables. It owns every struct whose address they hold, but the `log`."""
 
-    def __init__(self, pipeline: Pipeline, shared: Shared, dim: int, seed: int) -> None:
+    def __init__(self, pipeline: Pipeline, log: int, dim: int, seed: int) -> None:
         self.pipeline, self.plan = pipeline, plan(pipeline)
         self.slots, self.lanes, self.knobs = self.plan.slots.copy(), self.plan.lanes.copy(), self.plan.knobs.copy()
         self.slots["knobs"] += self.knobs.ctypes.data
@@ -121,7 +121,7 @@ class Program:
         self.lanes["last_cost"] = [_first_cost(chain, dim) for chain in pipeline.islands]
         self.memories, self.slots["memory"] = zip(*(bound.new_memory() for bound in self.plan.bindings), strict=True)
         islands = [
-            new_island(shared, stream(seed, 1 + index), index, chain[1].role not in POINT_ROLES)
+            new_island(log, stream(seed, 1 + index), index, chain[1].role not in POINT_ROLES)
             for index, chain in enumerate(pipeline.islands)
         ]
         self.islands, self.lanes["island"] = zip(*islands, strict=True)

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ...jit.kernels import bare_kernel, fast_kernel, kernel
+from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import Table, address_of, borrow, call, new
-from ...problems.arrays import Flags, Floats, Ints
+from ...problems.arrays import Floats, Ints
 from ...problems.space import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
-from .evaluations import copy_values, record, remember
 from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
+from .log import Log, copy_values, is_exhausted, make_room, propose, row_of, settle, tell
 from .scheduler import choose_lane, credit_improvement, settle_generation
 from .tables import (
     ANSWER,
     BY_PYTHON,
     CURRENT,
-    EVALUATIONS,
     FINISHED,
+    FIRST_ASKED,
     GENERATIONS,
     MISSHAPEN,
     NEEDS_ACTIONS,
@@ -34,6 +34,7 @@ from .tables import (
     Lane,
     Slot,
 )
+from .traits import learn_noise
 
 _TURNS_PER_CALL = 128  # Python can only notice Ctrl-C between calls.
 _IDLE_BEFORE_RESTART = 20
@@ -42,7 +43,8 @@ _RUNNING = -1
 
 
 @kernel
-def new_island(shared: Shared, rng: Any, index: int, wants_population: bool) -> tuple[Island, int]:
+def new_island(log: int, rng: Any, index: int, wants_population: bool) -> tuple[Island, int]:
+    shared = borrow(log, Log).shared
     island, dim = new(Island), shared.dim
     island.shared, island.rng, island.dim, island.index = shared, rng, dim, index
     island.wants_population = wants_population
@@ -56,40 +58,50 @@ def new_island(shared: Shared, rng: Any, index: int, wants_population: bool) -> 
 
 @kernel
 def new_engine(
-    shared: Shared,
+    log: int,
     program: tuple[Table[Slot], Table[Lane], Floats, Ints, Ints],
-    problem: tuple[Floats, int, Floats, Ints, float],
+    problem: tuple[Floats, int, Floats, Ints, bool, bool],
     sample: tuple[Floats, Floats, float, int],
     controller: tuple[int, Table[Control], Floats, Floats, Floats, Floats],
 ) -> tuple[Engine, int]:
     engine = new(Engine)
-    engine.shared, engine.log_pace, engine.undecided = shared, np.nan, True
+    engine.log = borrow(log, Log)
+    engine.shared = shared = engine.log.shared
+    engine.log_pace, engine.undecided = np.nan, True
     engine.slots, engine.lanes, engine.knobs, engine.registers, shared.islands = program
     engine.integer_knobs = engine.knobs.view(np.int64)
-    engine.space, engine.objective, engine.reals, engine.ints, engine.target = problem
+    engine.space, engine.objective, engine.reals, engine.ints, shared.noisy, shared.noise_known = problem
     engine.control, engine.controls, engine.hidden, engine.heads, engine.inputs, engine.actions = controller
     shared.sample_x, shared.sample_cost, engine.typical_cost, history = sample
     shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
-    if history:
-        remember(shared, shared.sample_x, shared.sample_cost)
+    for row in range(len(shared.sample_cost) if history else 0):
+        _remember(shared, shared.sample_x, shared.sample_cost, row)
+    if not engine.log.combinations:
+        engine.log.index = engine.log.index[:0]
     return engine, address_of(engine)
 
 
 @kernel
-def advance(address: int, values: Floats, free: Flags) -> Floats:
-    """Take the `values` that were asked for, and run until Python is needed; the STATUS register says for what.
+def aim(address: int, target: float, budget: int) -> None:
+    engine = borrow(address, Engine)
+    engine.target, engine.shared.budget = target, budget
 
-    Returns the points to evaluate, in the problem's box, if that is the need.
+
+@kernel
+def advance(address: int, values: Floats) -> Floats:
+    """Take the `values` that were asked for, unless the log has them, and run until Python is needed.
+
+    The STATUS register says for what. Returns the points to evaluate, in the box, if that is the need.
     """
     engine = borrow(address, Engine)
     shared, registers = engine.shared, engine.registers
     if registers[STATUS] == NEEDS_VALUES:
-        _deliver(engine, values, free)
+        _deliver(engine, values)
     elif registers[STATUS] == NEEDS_ACTIONS:
         apply_actions(engine)
     status, points = YIELDED, np.empty((0, 0))
     for _ in range(_TURNS_PER_CALL):
-        if shared.evaluations >= shared.budget or shared.best_cost <= engine.target:
+        if shared.evaluations >= shared.budget or shared.best_cost <= engine.target or is_exhausted(engine.log):
             status = FINISHED
             break
         if registers[CURRENT] < 0 and engine.pending < shared.batch:
@@ -110,13 +122,14 @@ def advance(address: int, values: Floats, free: Flags) -> Floats:
             registers[CURRENT] = -1
             continue
         points = _collect(engine)
-        if engine.objective == 0:
+        if engine.objective == 0 and len(points):
             status = NEEDS_VALUES
             break
         costs = np.empty(len(points))
-        call(engine.objective, (points, engine.reals, engine.ints, costs))
-        _deliver(engine, costs.reshape((len(points), 1)), free)
-    registers[STATUS], registers[EVALUATIONS] = status, shared.evaluations
+        if len(points):
+            call(engine.objective, (points, engine.reals, engine.ints, costs))
+        _deliver(engine, costs.reshape((len(points), 1)))
+    registers[STATUS] = status
     return points
 
 
@@ -208,58 +221,87 @@ def _end_generation(engine: Engine, lane: Lane, island: Island) -> None:
     lane.attempt_pace = 0.0
 
 
-@fast_kernel
-def _confine(points: Floats) -> None:
-    """Clip into the unit cube; NaN goes to 0."""
-    flat = points.reshape(points.size)
-    for index in range(len(flat)):
+@bare_kernel
+def _propose_trials(engine: Engine, island: Island, points: Floats) -> None:
+    """Clip the trials into the unit cube, NaN to 0, and write those that fit to `points` and to the log."""
+    flat = island.trial.flat
+    for index in range(island.trial.size):
         value = flat[index] if flat[index] > 0.0 else 0.0
         flat[index] = value if value < 1.0 else 1.0
+    map_to_box(engine.space, island.trial[: len(points)], points)
+    propose(engine.log, island.trial, points, island.index, True, island.trial_ids)
 
 
 @kernel
 def _collect(engine: Engine) -> Floats:
-    """The waiting islands' trials in the problem's box, cut to the budget that is left."""
-    shared, lanes, space = engine.shared, engine.lanes, engine.space
-    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), space.shape[1]))
-    filled = 0
+    """Enter the waiting islands' trials in the log, as far as the budget goes. Returns the new ones, in the box."""
+    log, shared, lanes = engine.log, engine.shared, engine.lanes
+    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), engine.space.shape[1]))
+    first, filled = log.count, 0
+    make_room(log, len(points))
     for index in range(len(lanes)):
         if lanes[index].waiting:
-            trial = borrow(lanes[index].island, Island).trial
-            count = min(len(trial), len(points) - filled)
-            _confine(trial)
-            map_to_box(space, trial[:count], points[filled : filled + count])
+            island = borrow(lanes[index].island, Island)
+            count = min(len(island.trial), len(points) - filled)
+            if count != len(island.trial_ids):
+                island.trial_ids = np.empty(count, np.int64)
+            _propose_trials(engine, island, points[filled : filled + count])
             filled += count
+    engine.registers[FIRST_ASKED] = first
+    if log.count - first < filled:
+        points = points[: log.count - first]
+        for place in range(len(points)):
+            copy_values(log.points[row_of(log, first + place)], points[place])
     return points
 
 
 @kernel
-def _deliver(engine: Engine, values: Floats, free: Flags) -> None:
-    """Hand each waiting island its costs. A trial that was cut off ranks worst."""
-    shared, lanes = engine.shared, engine.lanes
-    engine.pending = taken = 0
+def _deliver(engine: Engine, values: Floats) -> None:
+    """Hand each waiting island its trials' values from the log."""
+    log, shared, lanes = engine.log, engine.shared, engine.lanes
+    if len(values):
+        tell(log, engine.registers[FIRST_ASKED], values)
+    engine.pending = 0
     for index in range(len(lanes)):
         lane = lanes[index]
         if not lane.waiting:
             continue
-        island = borrow(lane.island, Island)
-        trial = island.trial
-        count = min(len(trial), len(values) - taken)
-        costs, own = np.full(len(trial), np.inf), values[taken : taken + count]
-        best_before, spent_before = shared.best_cost, shared.evaluations
-        record(shared, trial, own, costs, free[taken : taken + count])
-        if count < len(trial) or values.shape[1] != 1 + shared.constraints:
-            padded = np.full((len(trial), 1 + shared.constraints), np.nan)
-            if values.shape[1] == padded.shape[1]:
-                copy_values(own.reshape(own.size), padded.reshape(padded.size))
-            own = padded
-        island.trial_cost, island.trial_values, lane.waiting = costs, own, False
-        _note_best(island, trial, costs, shared.evaluations - spent_before)
+        island, best_before, spent_before = borrow(lane.island, Island), shared.best_cost, shared.evaluations
+        settle(log, island.trial_ids, True)
+        trials, lane.waiting = len(island.trial), False
+        island.trial_cost, island.trial_values = np.empty(trials), np.empty((trials, 1 + shared.constraints))
+        _read_trials(log, island)
+        learn_noise(island)
+        _note_best(island, island.trial, island.trial_cost, shared.evaluations - spent_before)
         if shared.best_cost < best_before:
             credit_improvement(engine, lane, best_before)
             if not shared.best_cost < engine.typical_cost or engine.typical_cost >= INFEASIBLE > shared.best_cost:
                 engine.typical_cost = shared.best_cost
-        taken += count
+
+
+@bare_kernel
+def _read_trials(log: Log, island: Island) -> None:
+    """A trial that the budget has cut off ranks worst."""
+    ids, costs, values, keys, stored = island.trial_ids, island.trial_cost, island.trial_values, log.keys, log.values
+    for place in range(len(ids)):
+        row = ids[place] & (len(keys) - 1)
+        costs[place] = keys[row]
+        for column in range(values.shape[1]):
+            values[place, column] = stored[row, column]
+    for place in range(len(ids) if len(log.shared.history_cost) else 0):
+        _remember(log.shared, island.trial, costs, place)
+    for place in range(len(ids), len(costs)):
+        costs[place] = np.inf
+        for column in range(values.shape[1]):
+            values[place, column] = np.nan
+
+
+@bare_kernel
+def _remember(shared: Shared, x: Floats, costs: Floats, row: int) -> None:
+    place = shared.history_count % len(shared.history_cost)
+    copy_values(x[row], shared.history_x[place])
+    shared.history_cost[place] = costs[row]
+    shared.history_count += 1
 
 
 @bare_kernel

@@ -3,25 +3,21 @@
 An episode on a problem with a known optimum follows these rules, whoever searches:
 
 - With `problem.noise_free`, the outcome is made of `problem.without_noise` values, and those end the episode.
-- Otherwise `NoiseCheck.of(problem)` begins when the best cost reaches its `target`, and when only its `reserve` is left
-  of the budget. The episode ends if the target is `met`, and the outcome takes the check's `noisy`.
+- Otherwise `NoiseCheck.of(problem)` says when the optimum is reached, and whether the outcome is noisy.
 """
 
 import math
 from collections.abc import Generator
 
-import numpy as np
-
 from ...problems.arrays import Floats
 from ...problems.measures import SOLVED_ERROR
 from ...problems.problem import Problem
 from ...problems.recheck import differ, is_round
+from .evaluations import Evaluations
 
 CONFIRMATIONS = 10  # A point whose median cost misses the target passes them all once in 1,000 tries at most.
 _ROUNDING = 1e-12
 _TRIES = 3  # for a point whose evaluation fails
-
-Evaluated = tuple[Floats, Floats]  # a point of the box, and its row of values
 
 
 def solved_cost(problem: Problem) -> float:
@@ -29,7 +25,7 @@ def solved_cost(problem: Problem) -> float:
     if problem.optimum is None:
         return -math.inf
     target = problem.optimum + SOLVED_ERROR
-    return target if target - problem.optimum <= SOLVED_ERROR else float(np.nextafter(target, -np.inf))
+    return target if target - problem.optimum <= SOLVED_ERROR else math.nextafter(target, -math.inf)
 
 
 class NoiseCheck:
@@ -39,28 +35,33 @@ class NoiseCheck:
     CONFIRMATIONS times running. If the target is an `optimum`, no noisy point meets it.
     """
 
-    def __init__(self, target: float, noisy: bool | None, optimum: bool = False) -> None:
-        self._target, self._optimum = target, optimum
+    def __init__(self, target: float | None, noisy: bool | None, optimum: bool = False) -> None:
+        self._target, self._optimum = -math.inf if target is None else target, optimum
         self.noisy, self.met = noisy, False
         self.point: Floats | None = None
+        self._luckiest = math.inf
 
     @classmethod
     def of(cls, problem: Problem) -> "NoiseCheck":
-        return cls(solved_cost(problem), problem.noisy or (False if problem.builtin else problem.noisy), optimum=True)
+        """For the costs that an episode is scored on."""
+        exact = problem.noise_free or (problem.builtin and not problem.noisy)
+        return cls(solved_cost(problem), False if exact else problem.noisy, optimum=True)
 
     @property
-    def target(self) -> float:
-        return -math.inf if self._optimum and self.noisy else self._target
+    def threshold(self) -> float:
+        """The best cost at which a check is due. After one has failed, only a lower cost is worth another."""
+        return -math.inf if self._optimum and self.noisy else min(self._target, self._luckiest)
 
     @property
     def reserve(self) -> int:
         """Evaluations to keep for a last check, since even a search that misses the optimum gets a score."""
         return int(self._optimum and self.noisy is None and self._target > -math.inf)
 
-    def begin(self, best: Evaluated, other: Evaluated | None = None) -> None:
-        """An `other` point is tried too if the best one's cost could repeat by chance."""
-        self._steps = self._check(best, other)
-        self.point = next(self._steps, None)
+    def begin(self, log: Evaluations, last: bool) -> None:
+        """Begin a check if one is due, or if this is the `last` chance to learn what the reserve is kept for."""
+        if log.best_key <= self.threshold or (last and self.reserve and log.best_key < math.inf):
+            self._steps = self._check(log)
+            self.point = next(self._steps, None)
 
     def tell(self, values: Floats) -> None:
         try:
@@ -68,20 +69,21 @@ class NoiseCheck:
         except StopIteration:
             self.point = None
 
-    def _check(self, best: Evaluated, other: Evaluated | None) -> Generator[Floats, Floats, None]:
-        x, values = best
+    def _check(self, log: Evaluations) -> Generator[Floats, Floats, None]:
+        x, values = log.best
         if self.noisy is None:
-            self.noisy = yield from _varies(*best)
-            if other and not self.noisy and is_round(values[0]):
-                self.noisy = yield from _varies(*other)
+            self.noisy = yield from _varies(x, values)
+            if not self.noisy and is_round(values[0]):  # It could have repeated by chance.
+                self.noisy = yield from _varies(*log.typical())
         for _ in range(CONFIRMATIONS if self.noisy else 0):
-            if not self._meets(values):
-                return
+            if self._optimum or not self._meets(values):
+                break
             values = yield x
-        self.met = self._meets(values)
+        self.met = self._meets(values) and not (self._optimum and self.noisy)
+        self._luckiest = math.nextafter(log.best_key, -math.inf)
 
     def _meets(self, values: Floats) -> bool:
-        return bool(-math.inf < values[0] <= self.target and (values[1:] >= 0).all())
+        return bool(-math.inf < values[0] <= self._target and (values[1:] >= 0).all())
 
 
 def _varies(x: Floats, before: Floats) -> Generator[Floats, Floats, bool]:

@@ -10,7 +10,8 @@ from ...problems.problem import Problem
 from ...problems.space import Space
 from ..pipeline.text import DEFAULT_SAMPLE, Step
 from ..plugins.entries import fault
-from .evaluations import ordering_keys
+from .island import INFEASIBLE
+from .order import ordering_keys
 from .seeds import stream
 
 MAX_DEFAULT_SAMPLE = 400
@@ -32,6 +33,16 @@ class Sample:
         ordering_keys(np.array(self.values, order="C"), keys)
         return keys
 
+    @property
+    def typical_cost(self) -> float:
+        """The median key of the feasible points, or else of those that did not fail."""
+        costs = np.sort(self.costs)
+        comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
+        return float(comparable[len(comparable) // 2]) if len(comparable) else np.inf
+
+    def in_box(self, space: Space) -> Floats:
+        return space.to_box(self.x) if self.points is None else self.points
+
 
 def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAMPLE, batch: int = 1) -> Floats:
     """The centre of the cube, then the step's points; no two are the same point of an integer box."""
@@ -51,6 +62,21 @@ def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAM
             raise fault(step.operator, f"must return finite points of shape {(count - 1, dim)}")
         x[1:] = drawn.clip(0, 1)
     return x if space.combinations is None else distinct_points(space, x)
+
+
+def first_points(
+    space: Space, budget: int, seed: int, step: Step, batch: int, x0: Floats | None
+) -> tuple[Floats, Floats]:
+    """The first sample with the rows of `x0` at its head, in the cube and in the box."""
+    x = sample_points(space, budget, seed, step, batch)
+    points = space.to_box(x)
+    if x0 is None:
+        return x, points
+    given = np.atleast_2d(x0)[: budget if space.free_dim else 1]
+    # The given points displace the last drawn ones, so that the centre stays.
+    drawn = np.flatnonzero([not (point == given).all(axis=1).any() for point in points])
+    drawn = drawn[: max(len(x) - len(given), 0)]
+    return np.vstack([space.to_unit(given), x[drawn]]), np.vstack([given, points[drawn]])
 
 
 def distinct_points(space: Space, x: Floats) -> Floats:

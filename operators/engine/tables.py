@@ -2,6 +2,7 @@
 
 from ...jit.structs import Indices, Matrix, Record, Struct, Table, Vector
 from .island import Shared
+from .log import Log
 
 
 class Slot(Record):
@@ -70,7 +71,7 @@ class Control(Record):
 PRIORITY, PREFERENCE, REAL_KNOB, INTEGER_KNOB = range(4)
 
 # What the loop and Python tell each other.
-STATUS, CURRENT, ANSWER, EVALUATIONS, GENERATIONS = range(5)
+STATUS, CURRENT, ANSWER, FIRST_ASKED, GENERATIONS = range(5)
 FINISHED, NEEDS_VALUES, NEEDS_OPERATOR, NEEDS_ACTIONS, YIELDED, MISSHAPEN, STUCK = range(7)
 
 UNCONTROLLED, BY_WEIGHTS, BY_PYTHON = range(3)
@@ -79,6 +80,7 @@ UNCONTROLLED, BY_WEIGHTS, BY_PYTHON = range(3)
 class Engine(Struct):
     """All that the compiled loop works on."""
 
+    log: Log
     shared: Shared
     slots: Table[Slot]
     lanes: Table[Lane]
@@ -86,7 +88,7 @@ class Engine(Struct):
     integer_knobs: Indices  # The same bytes.
     registers: Indices
     target: float
-    pending: int
+    pending: int  # Trials that wait for their values.
     # The problem. `objective` is 0 when Python evaluates.
     space: Matrix
     objective: int

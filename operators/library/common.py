@@ -5,8 +5,8 @@ import numpy as np
 from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import borrow
 from ...problems.arrays import Floats, Ints
-from ..engine.evaluations import copy_values as copy_values
 from ..engine.island import Island
+from ..engine.log import copy_values as copy_values
 
 _RUN = 32
 

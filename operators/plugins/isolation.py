@@ -25,8 +25,7 @@ LARGE_FIELDS = tuple(name for name in field_names(Shared, arrays_only=True) if n
 
 _assign_island, _assign_shared = assigner(field_names(Island)), assigner(field_names(Shared))
 _assign_operators_fields = assigner(_OPERATORS_FIELDS)
-# `trial_values` is a view of what the caller told.
-_copy_island_arrays = assigner(("best_x", "trial_values"), copy=True)
+_copy_island_arrays = assigner(("best_x", "trial_ids"), copy=True)
 _copy_small_arrays = assigner(_SMALL_FIELDS, copy=True)
 _copy_large_arrays = assigner(LARGE_FIELDS, copy=True)
 _compare_island = comparer("island", _ENGINES_FIELDS)

@@ -96,7 +96,7 @@ class Driver:
         search = self._search
         unwatched = not (search.journal or self._callback)
         if unwatched and search.episode.evaluations and self._stride >= len(search.points) and search.waiting.all():
-            search.hurry(problem, self._stride)
+            search.run_batches(problem, self._stride)
             return self._glance()
         rows = np.flatnonzero(search.waiting)
         if not problem.vectorized:

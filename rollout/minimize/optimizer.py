@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from ...agents.policy import Policy
 from ...agents.solver import SolverOptions
-from ...operators.engine.memo import point_keys
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
@@ -134,14 +133,14 @@ class Optimizer:
 
     def _index_batch(self) -> None:
         self._rows: dict[bytes, list[int]] = defaultdict(list)
-        for row, key in enumerate(point_keys(self._search.points)):
+        for row, key in enumerate(_point_keys(self._search.points)):
             self._rows[key].append(row)
         if self._search.episode.done:
             self.close()
 
     def _rows_of(self, points: Floats) -> Ints:
         waiting, rows = self._search.waiting.copy(), []
-        for position, key in enumerate(point_keys(points)):
+        for position, key in enumerate(_point_keys(points)):
             row = next((row for row in self._rows.get(key, ()) if waiting[row]), None)
             if row is None:
                 cause = (
@@ -151,3 +150,7 @@ class Optimizer:
             waiting[row] = False
             rows.append(row)
         return np.array(rows)
+
+
+def _point_keys(points: Floats) -> list[bytes]:
+    return [point.tobytes() for point in points + 0.0]  # The sum turns -0.0 into 0.0.

@@ -107,7 +107,7 @@ class Search:
             raise
         self.keep(rows, values)
 
-    def hurry(self, problem: Problem, evaluations: int) -> None:
+    def run_batches(self, problem: Problem, evaluations: int) -> None:
         """Evaluate whole batches without keeping account of each, and so without a journal."""
         try:
             self.episode.run(problem, evaluations)
@@ -121,7 +121,7 @@ class Search:
         """Fetch the next batch, if this one is complete."""
         if self.waiting.any() or self.episode.done:
             return False
-        self.episode.tell(self._values)
+        self.episode.tell()
         self._open_batch()
         return True
 
@@ -131,10 +131,8 @@ class Search:
 
     def result(self, stop: Status | None = None) -> "OptimizeResult":
         outcome = self.episode.outcome()
-        if outcome.evaluations == self._before and not self.waiting.all():
-            outcome = outcome.including(self.points[~self.waiting], self._values[~self.waiting])
         if stop is None:
-            stop = Status.EXHAUSTED if self.episode.exhausted else Status.BUDGET
+            stop = Status.EXHAUSTED if self.episode.log.exhausted else Status.BUDGET
             stop = stop if self.episode.done else Status.RUNNING
         result = as_result(outcome, stop, self.target, self.episode.check.met)
         steering = self._method.controller
@@ -149,13 +147,9 @@ class Search:
     def _design(self, policy: Policy, sample: Sample) -> Pipeline:
         return design(policy, sample_features(sample, self.budget)[None])[0]
 
-    def _fill(self, rows: Any, values: Floats) -> None:
+    def _fill(self, rows: Ints, values: Floats) -> None:
         values, self.columns = align(values, self.columns)
-        if self.waiting.all():
-            self._values = np.full((len(self.points), values.shape[1]), np.nan)
-        elif self._values.shape[1] != values.shape[1]:  # What came before were failures.
-            self._values = align(self._values, values.shape[1])[0]
-        self._values[rows] = values
+        self.episode.store(rows, values)
         self.waiting[rows] = False
 
     def _begin(self, entries: list[Entry]) -> None:
@@ -183,6 +177,6 @@ class Search:
             row = entry.number - 1 - self._before
             if not (0 <= row < len(self.points) and self.waiting[row] and (self.points[row] == entry.x).all()):
                 return False
-            self._fill(row, entry.values[None])
+            self._fill(np.array([row]), entry.values[None])
             self.move_on()
         return True

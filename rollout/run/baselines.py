@@ -9,24 +9,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...operators.engine.noise import Evaluated, NoiseCheck, solved_cost
+from ...operators.engine.evaluations import LATEST, Evaluations
+from ...operators.engine.noise import NoiseCheck
 from ...operators.engine.outcome import Outcome
 from ...operators.engine.sample import Sample, sample_points
 from ...operators.engine.seeds import stream
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
-from ...problems.measures import Trace
 from ...problems.problem import Problem
 
 INFEASIBLE = 1e20
 SEEDS = 2**31  # What every library accepts.
 REMEMBERED_POINTS = 2_000
-_NONE_YET = (math.inf, math.inf)
 
 
 class SearchOver(BaseException):
@@ -42,26 +42,24 @@ class Objective:
 
     def __init__(self, problem: Problem, budget: int, sample_size: int) -> None:
         self.constrained = bool(problem.constraints)
-        self.evaluations = 0
         self.over = False
         self.failure: BaseException | None = None
         self._problem, self._budget, self._sample_size = problem, budget, sample_size
         space = problem.space
         self._integers = np.flatnonzero(space.lower < space.upper)[space.integer]
-        self._best, self._best_x, self._best_cost = _NONE_YET, space.to_box(np.full(space.free_dim, 0.5)), math.nan
-        self._improvements: dict[int, float] = {}
-        self._first_costs: list[float] = []
+        self._log, self._check = Evaluations(space, budget, keep=max(LATEST, sample_size)), NoiseCheck.of(problem)
+        self._first_keys = np.empty(0)
         self._recent: dict[bytes, Floats] = {}
         self._free_calls = 0
-        self._calls = 0  # A batch is evaluated whole, and then charged point by point.
-        self._check = NoiseCheck(solved_cost(problem), False) if problem.noise_free else NoiseCheck.of(problem)
-        self._first: Evaluated | None = None
-        self._best_values = np.empty(0)
+
+    @property
+    def evaluations(self) -> int:
+        return self._log.spent
 
     @property
     def left(self) -> int:
         """The evaluations that the optimizer may still use."""
-        return max(self._budget - self._check.reserve, 1) - self._calls
+        return max(self._budget - self._check.reserve, 1) - self._log.spent
 
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Some libraries copy their problem; the copies must share one budget.
@@ -69,13 +67,13 @@ class Objective:
     def __call__(self, x: ArrayLike) -> Any:
         """The cost; `INFEASIBLE * (1 + violation)` at an infeasible point; infinite in place of NaN."""
         points = self._points(x)
-        keys = [INFEASIBLE * (1 + violation) if violation else cost for violation, cost in self._evaluate(points)[1]]
+        keys = [_penalised(*row) for row in self._evaluate(points).tolist()]
         return keys[0] if points.ndim == 1 else np.array(keys)
 
     def values(self, x: ArrayLike) -> Floats:
         """The cost and then the constraints' values, feasible when >= 0, as the problem gave them."""
         points = self._points(x)
-        values = self._evaluate(points)[0]
+        values = self._evaluate(points)
         return values[0] if points.ndim == 1 else values
 
     def cost(self, x: ArrayLike) -> float:
@@ -109,14 +107,13 @@ class Objective:
             points[..., self._integers] = np.floor(points[..., self._integers] + 0.5)
         return points
 
-    def _evaluate(self, points: Floats) -> tuple[Floats, list[tuple[float, float]]]:
-        """The values, and each point's rank as (violation, cost)."""
+    def _evaluate(self, points: Floats) -> Floats:
         if self.over:
             raise SearchOver
         batch = points.reshape(-1, self._problem.dim)[: self.left]
         try:
             values = self._problem.evaluate(batch)
-            ranks = self.take(batch, values)
+            self.take(batch, values)
         except BaseException as error:  # Kept, because the optimizer may swallow it or wrap it in its own.
             self.over, self.failure = True, error
             raise
@@ -127,67 +124,38 @@ class Objective:
             self._recent.update(zip(map(np.ndarray.tobytes, batch), values.copy(), strict=True))
             while len(self._recent) > REMEMBERED_POINTS:
                 del self._recent[next(iter(self._recent))]
-        return values, ranks
+        return values
 
-    def take(self, batch: Floats, values: Floats) -> list[tuple[float, float]]:
-        """Charge evaluated points, up to one that proves to be at the optimum. Returns the ranks of `values`."""
-        self._calls += len(batch)
-        scored = self._problem.without_noise(batch, values)
-        ranks = [_rank(row) for row in scored.tolist()]
-        for index, rank in enumerate(ranks):
-            if self._charge(batch, scored, index, rank) and self._best <= (0, self._check.target):
-                self._check_best()
-                if self._check.met:
-                    break
-        self.over = self._check.met or self.left <= 0
-        return ranks if scored is values else [_rank(row) for row in values.tolist()]
-
-    def _charge(self, batch: Floats, values: Floats, index: int, rank: tuple[float, float]) -> bool:
-        """Whether the point is the best so far."""
-        self.evaluations += 1
-        violation, cost = rank
-        if self.evaluations <= self._sample_size and not violation:
-            self._first_costs.append(cost)
-        if not rank < self._best:
-            return False
-        self._best, self._best_x, self._best_cost = rank, batch[index].copy(), cost
-        self._best_values = values[index].copy()
-        self._first = self._first or (self._best_x, self._best_values)
-        if not violation:
-            self._improvements[self.evaluations] = cost
-        return True
-
-    def _check_best(self) -> None:
-        check, first = self._check, self._first
-        check.begin((self._best_x, self._best_values), first if first and first[0] is not self._best_x else None)
-        while check.point is not None and self._calls < self._budget:
-            values = self._problem.evaluate(check.point[None])
-            self._calls += 1
-            self._charge(check.point[None], values, 0, _rank(values[0].tolist()))
-            check.tell(values[0])
+    def take(self, batch: Floats, values: Floats) -> None:
+        """Charge evaluated points, and check one that seems to be at the optimum."""
+        log, check = self._log, self._check
+        log.add(batch[:, :0], batch, self._problem.without_noise(batch, values))
+        if len(self._first_keys) < self._sample_size:
+            self._first_keys = np.append(
+                self._first_keys, log.entries(np.arange(len(self._first_keys), log.spent)).keys
+            )
+        self._check_best(last=False)
+        self.over = check.met or self.left <= 0
 
     def finish(self, starts: int) -> Outcome:
-        if self._check.reserve and self._first:
-            self._check_best()
-        first = self._first_costs or [math.inf]
-        return Outcome(
-            x=self._best_x,
-            cost=self._best_cost,
-            violation=self._best[0] if self.constrained else 0.0,
-            evaluations=self.evaluations,
-            generations=starts,
-            trace=Trace(np.array(list(self._improvements), np.int64), np.array(list(self._improvements.values()))),
-            start_cost=min(first),
-            sample_median=sorted(first)[len(first) // 2],
-            pipeline=None,
-            noisy=bool(self._check.noisy),
-        )
+        self._check_best(last=True)
+        found = self._log.outcome(self._first_keys[: self._sample_size])
+        return replace(found, generations=starts, noisy=bool(self._check.noisy))
+
+    def _check_best(self, last: bool) -> None:
+        log, check = self._log, self._check
+        check.begin(log, last)
+        while check.point is not None and log.spent < self._budget:
+            values = self._problem.evaluate(point := check.point[None])
+            log.add(point[:, :0], point, values)
+            check.tell(values[0])
 
 
-def _rank(row: list[float]) -> tuple[float, float]:
-    """(violation, cost); last of all for a point that failed."""
-    violation = sum(0.0 if limit >= 0 else -limit for limit in row[1:]) if len(row) > 1 else 0.0
-    return (violation, row[0]) if math.isfinite(row[0]) and violation < math.inf else _NONE_YET
+def _penalised(cost: float, *margins: float) -> float:
+    violation = sum(0.0 if margin >= 0 else -margin for margin in margins)
+    if not (math.isfinite(cost) and violation < math.inf):
+        return math.inf
+    return INFEASIBLE * (1 + violation) if violation else cost
 
 
 def run_baseline(

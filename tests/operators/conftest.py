@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from optloom.operators import Step, all_operators
-from optloom.operators.engine.evaluations import open_ledger
+from optloom.operators.engine.log import open_log
 from optloom.operators.engine.loop import new_island
 from optloom.operators.plugins.entries import bind
 
@@ -10,8 +10,9 @@ class Bench:
     """One island outside the engine, whose operators are called by hand."""
 
     def __init__(self, x, cost=None, seed=0, budget=10_000, batch=1):
-        self.shared = open_ledger(budget, batch, np.zeros(np.shape(x)[1]), False, False)
-        self.island, _ = new_island(self.shared, np.random.default_rng(seed), 0, True)
+        dim = np.shape(x)[1]
+        self.log, address = open_log(budget, batch, np.zeros(dim), np.zeros(dim), 2, False, 0)
+        self.shared, (self.island, _) = self.log.shared, new_island(address, np.random.default_rng(seed), 0, True)
         self.island.x, self.island.cost = x, np.arange(len(x)) if cost is None else cost
         self.memories = {}
 

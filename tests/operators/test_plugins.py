@@ -133,8 +133,8 @@ def test_the_check_finds_what_a_first_try_does_not(tmp_path, line, cause):
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_write_to_what_is_the_engine_s_is_an_error_and_leaves_the_result_true(tmp_path, compiled):
-    arrays = ["best_x", "best_values", "sample_x", "sample_cost", "history_x", "history_cost", "trace_costs"]
-    numbers = ["best_cost", "budget", "evaluations", "trace_count"]
+    arrays = ["best_x", "best_values", "sample_x", "sample_cost", "history_x", "history_cost"]
+    numbers = ["best_cost", "budget", "evaluations", "log"]
     writes = {f"shared.{name}": f"view = island.shared.{name}; view[:] = -0.5" for name in arrays}
     writes |= {f"shared.{name}": f"island.shared.{name} = -1" for name in numbers}
     writes |= {name: f"island.{name} -= 1" for name in ("best_x", "best_cost", "evaluations", "dim")}
@@ -159,18 +159,18 @@ def test_a_write_to_what_is_the_engine_s_is_an_error_and_leaves_the_result_true(
         check_operator(declared)
 
 
-def test_a_helper_that_is_handed_the_island_cannot_write_the_trace(monkeypatch):
+def test_a_helper_that_is_handed_the_island_cannot_write_the_sample(monkeypatch):
     monkeypatch.setattr(guard, "ATTRIBUTES_READ", set())  # as before any helper has been compiled
 
     @numba.njit
     def erase(island):
-        island.shared.trace_costs[0] = 0
+        island.shared.sample_cost[0] = 0
 
     @operator("repair")
     def hands_over(island, knobs):
         erase(island)
 
-    with pytest.raises(InputError, match=r"'hands_over' .*trace_costs is the engine's"):
+    with pytest.raises(InputError, match=r"'hands_over' .*sample_cost is the engine's"):
         search("start > difference > binomial > hands_over > greedy")
 
 

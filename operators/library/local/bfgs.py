@@ -72,14 +72,9 @@ def _begin(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
 @kernel
 def _read_base(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     shared, cost = island.shared, island.trial_cost[0]
-    if not shared.noise_known and not memory.repairs and max(cost, memory.values[0]) < INFEASIBLE:
-        typical = shared.sample_cost[len(shared.sample_cost) // 2]
-        spread = abs(typical - cost) if cost != typical < INFEASIBLE else abs(cost)
-        shared.noise_known = True
-        shared.noisy = abs(cost - memory.values[0]) > 1e-7 * min(spread, abs(cost)) + 1e-11 * (spread + abs(cost))
-        if shared.noisy:
-            island.retired = len(shared.islands) > 1
-            return CONVERGED
+    if shared.noisy and not memory.central:  # The engine has learned that from this very point.
+        island.retired = len(shared.islands) > 1
+        return CONVERGED
     if cost == np.inf:
         return CONVERGED
     memory.x, memory.values = island.trial[0], _outputs(island, memory)[0]
