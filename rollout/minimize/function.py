@@ -18,11 +18,11 @@ from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ..run.function_solvers import PipelineSolver
 from .arguments import read_real
-from .driver import Driver, OtherObjective
+from .evaluator import Evaluator, OtherObjective
 from .remote import read_workers
 from .result import Status
 from .scipy_method import also_a_scipy_method, read_callback
-from .search import Search
+from .study import Study
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -97,7 +97,7 @@ def minimize(
         noisy=noisy,
     )
     remote, watcher = read_workers(workers, address, cpus_per_call, gpus_per_call, batch), read_callback(callback)
-    search = Search(
+    study = Study(
         problem.space,
         PipelineSolver(SolverOptions(pipeline, policy, controller)),
         budget=budget,
@@ -110,16 +110,16 @@ def minimize(
         journal=journal,
         objective=None if any((journal, remote, watcher, time_limit, progress)) else compiled_objective(problem),
     )
-    with closing(search):
-        if search.columns and (search.columns > 1) != bool(problem.constraints):
+    with closing(study):
+        if study.columns and (study.columns > 1) != bool(problem.constraints):
             mismatch = "lack constraint values" if problem.constraints else "have constraint values, unlike this call"
             raise InputError(f"the points in `evaluated` or the journal {mismatch}")
         try:
-            return search.result(Driver(search, problem, watcher, deadline).run(remote, progress))
+            return study.result(Evaluator(study, problem, watcher, deadline).run(remote, progress))
         except OtherObjective:
             raise
         except BaseException as error:
-            result = vars(error)["optloom_result"] = search.result(Status.ERROR)
+            result = vars(error)["optloom_result"] = study.result(Status.ERROR)
             if not math.isnan(result.fun):
                 point = np.array2string(result.x, separator=", ", floatmode="unique", threshold=100)
                 error.add_note(

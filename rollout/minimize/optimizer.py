@@ -18,7 +18,7 @@ from ...problems.space import Space
 from ..run.function_solvers import PipelineSolver
 from .arguments import read_rows, read_values
 from .result import Status
-from .search import Search
+from .study import Study
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -55,7 +55,7 @@ class Optimizer:
         policy: str | os.PathLike[str] | Policy = "default",
         controller: bool | str | Callable[..., Any] | None = None,
     ) -> None:
-        self._search = Search(
+        self._study = Study(
             Space(bounds, integrality, log_scale),
             PipelineSolver(SolverOptions(pipeline, policy, controller)),
             budget=budget,
@@ -79,13 +79,13 @@ class Optimizer:
     def result(self) -> "OptimizeResult":
         """The best of all that was told so far."""
         with self._lock:
-            return self._search.result(Status.ERROR if self._failed else None)
+            return self._study.result(Status.ERROR if self._failed else None)
 
     def ask(self) -> Floats:
         """The points, one per row, that still wait for their costs. New ones come once these are all told."""
         with self._lock:
             self._require_open()
-            return self._search.points[self._search.waiting]
+            return self._study.points[self._study.waiting]
 
     def tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None = None) -> None:
         """Give the costs `y` of asked points `x`: one, some or all of them, in any order. NaN marks a failure.
@@ -97,13 +97,13 @@ class Optimizer:
 
     def _tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None) -> None:
         self._require_open()
-        points = read_rows("x", x, self._search.points.shape[1])
+        points = read_rows("x", x, self._study.points.shape[1])
         values = read_values(len(points), y, constraints)
         if not len(points):
             return
-        self._search.accept(self._rows_of(points), values)
+        self._study.accept(self._rows_of(points), values)
         try:
-            if self._search.move_on():
+            if self._study.move_on():
                 self._index_batch()
         except BaseException:
             self._failed = True
@@ -114,7 +114,7 @@ class Optimizer:
         """End the search and release its journal. `result` remains."""
         with self._lock:
             self._closed = True
-            self._search.close()
+            self._study.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -133,13 +133,13 @@ class Optimizer:
 
     def _index_batch(self) -> None:
         self._rows: dict[bytes, list[int]] = defaultdict(list)
-        for row, key in enumerate(_point_keys(self._search.points)):
+        for row, key in enumerate(_point_keys(self._study.points)):
             self._rows[key].append(row)
-        if self._search.episode.done:
+        if self._study.episode.done:
             self.close()
 
     def _rows_of(self, points: Floats) -> Ints:
-        waiting, rows = self._search.waiting.copy(), []
+        waiting, rows = self._study.waiting.copy(), []
         for position, key in enumerate(_point_keys(points)):
             row = next((row for row in self._rows.get(key, ()) if waiting[row]), None)
             if row is None:

@@ -16,7 +16,7 @@ from ...problems.arrays import Floats, Ints
 from ...problems.problem import Problem
 from ..cluster import MAX_WORKERS, Pool, check_workers
 from .arguments import read_count, read_real
-from .search import Search
+from .study import Study
 
 _TASK_SECONDS = 0.5
 _CALLERS_LEVEL = 6  # frames from a warning to the line that called `minimize`
@@ -45,37 +45,37 @@ class TimeIsUp(BaseException):
 
 
 class RemoteBatches:
-    def __init__(self, search: Search, problem: Problem, pool: Pool, workers: Workers, deadline: float) -> None:
-        self._search, self._pool, self._workers, self._deadline = search, pool, workers, deadline
+    def __init__(self, study: Study, problem: Problem, pool: Pool, workers: Workers, deadline: float) -> None:
+        self._study, self._pool, self._workers, self._deadline = study, pool, workers, deadline
         self._problem, self._vectorized = pool.share(problem), problem.vectorized
         self._call_seconds = math.inf  # in the last batch
         self._may_advise = not workers.batch_chosen
 
     def evaluate(self, on_answer: Callable[[], None]) -> None:
         """Evaluate what waits of the current batch."""
-        search, pool, workers = self._search, self._pool, self._workers
+        study, pool, workers = self._study, self._pool, self._workers
         self._advise()
-        rows = np.flatnonzero(search.waiting)
+        rows = np.flatnonzero(study.waiting)
         parts, began = np.array_split(rows, min(self._task_count(len(rows)), len(rows))), time.monotonic()
         errors: list[Exception] = []
 
         def may_start(_: Ints) -> bool:
-            return not errors and (time.monotonic() <= self._deadline or not search.evaluations)
+            return not errors and (time.monotonic() <= self._deadline or not study.evaluations)
 
-        calls = ((self._problem, search.points[part]) for part in takewhile(may_start, parts))
+        calls = ((self._problem, study.points[part]) for part in takewhile(may_start, parts))
         answers: Any = pool.as_completed(evaluate, calls, num_cpus=workers.cpus, num_gpus=workers.gpus)
         with closing(answers):
             for index, answer in answers:
                 if isinstance(answer, Exception):
                     errors.append(answer)
-                    search.salvage(answer, parts[index])
+                    study.salvage(answer, parts[index])
                 else:
-                    search.keep(parts[index], answer)
+                    study.keep(parts[index], answer)
                     on_answer()
         self._call_seconds = (time.monotonic() - began) / math.ceil(len(rows) / pool.size)
         if errors:
             raise errors[0]
-        if search.waiting.any():
+        if study.waiting.any():
             raise TimeIsUp
 
     def evaluate_aside(self, x: Floats) -> Floats:
@@ -91,14 +91,14 @@ class RemoteBatches:
         size = self._pool.size
         if self._vectorized:
             return size
-        if self._search.journal or self._deadline < math.inf:
+        if self._study.journal or self._deadline < math.inf:
             return points
         return size * math.ceil(min(points / size * self._call_seconds / _TASK_SECONDS + 1e-9, points))
 
     def _advise(self) -> None:
         """Say once that workers stand idle. `batch` cannot follow `workers`, which must not change the result."""
-        search, size, points = self._search, self._pool.size, len(self._search.points)
-        if self._may_advise and points < min(size, search.budget - search.episode.evaluations):
+        study, size, points = self._study, self._pool.size, len(self._study.points)
+        if self._may_advise and points < min(size, study.budget - study.episode.evaluations):
             self._may_advise = False
             warnings.warn(
                 f"{size - points} of {size} workers have no point to evaluate; pass batch={size} to keep them busy, "

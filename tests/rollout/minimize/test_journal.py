@@ -10,7 +10,7 @@ import pytest
 from optloom import Optimizer, Problem, minimize
 from optloom.problems import InputError
 from optloom.problems.recheck import changed
-from optloom.rollout.minimize import driver
+from optloom.rollout.minimize import evaluator
 
 BOX = [(-3, 4)] * 3
 CHECK = 1  # the call that shows a journal to be of this function
@@ -49,7 +49,7 @@ def test_a_noisy_run_without_a_seed_resumes_to_the_identical_result(
 
     fun, settings, rng = noisy(), {"budget": 150} | extra, np.random.default_rng(1)
     limits = {"constraints": extra.get("constraints")}
-    monkeypatch.setattr(driver, "changed", check_with_other_noise)
+    monkeypatch.setattr(evaluator, "changed", check_with_other_noise)
     for fun.fail_at in (2, 6, 6, 10, 47, 150):
         with pytest.raises(RuntimeError):
             minimize(fun, BOX, journal=path, seed=0 if fun.fail_at == 2 else None, **settings)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 
-class Search:
+class Study:
     """`points` is the batch, and `waiting` marks those of its rows that `accept` has yet to get."""
 
     def __init__(

@@ -18,7 +18,7 @@ from ..cluster import workers_pool
 from .interrupts import HeldInterrupts
 from .remote import RemoteBatches, TimeIsUp, Workers
 from .result import Status
-from .search import Search
+from .study import Study
 
 _GLANCE_SECONDS = 0.1  # between looks at the progress bar
 _BAR_DELAY_SECONDS = 2.0
@@ -28,23 +28,21 @@ class OtherObjective(InputError):
     """The journal's results are not this function's."""
 
 
-class Driver:
-    def __init__(
-        self, search: Search, problem: Problem, callback: Callable[[Any], Any] | None, deadline: float
-    ) -> None:
-        self._search, self._problem, self._callback, self._deadline = search, problem, callback, deadline
+class Evaluator:
+    def __init__(self, study: Study, problem: Problem, callback: Callable[[Any], Any] | None, deadline: float) -> None:
+        self._study, self._problem, self._callback, self._deadline = study, problem, callback, deadline
         self._stride = 1  # how many evaluations fit between two glances
 
     def run(self, workers: Workers | None, progress: bool | None) -> Status | None:
         """Returns what stopped the search, unless it ended by itself."""
-        search = self._search
-        witness = search.journal.witness() if search.journal else None
-        if search.episode.done and not witness:
+        study = self._study
+        witness = study.journal.witness() if study.journal else None
+        if study.episode.done and not witness:
             return None
         with ExitStack() as stack:
             if workers:
                 pool = stack.enter_context(workers_pool(workers.count, workers.address, cpus_per_worker=workers.cpus))
-                remote = RemoteBatches(search, self._problem, pool, workers, self._deadline)
+                remote = RemoteBatches(study, self._problem, pool, workers, self._deadline)
                 step, evaluate = partial(remote.evaluate, self._glance), remote.evaluate_aside
             else:
                 step = partial(self._here, self._timed() if self._deadline < math.inf else self._problem)
@@ -56,22 +54,22 @@ class Driver:
             hidden, delay = (None, _BAR_DELAY_SECONDS) if progress is None else (not progress, 0)
             self._bar = stack.enter_context(
                 tqdm(
-                    total=search.budget,
-                    initial=search.evaluations,
+                    total=study.budget,
+                    initial=study.evaluations,
                     unit="eval",
                     disable=hidden,
                     delay=delay,
                     miniters=1,
                 )
             )
-            self._glanced, self._glanced_at = search.evaluations, -math.inf
+            self._glanced, self._glanced_at = study.evaluations, -math.inf
             try:
                 with HeldInterrupts() as interrupts:
-                    while not search.episode.done:
+                    while not study.episode.done:
                         interrupts.release()
                         step()
-                        if search.move_on() and self._callback and _asks_to_stop(self._callback, search.result()):
-                            return None if search.episode.done else Status.CALLBACK
+                        if study.move_on() and self._callback and _asks_to_stop(self._callback, study.result()):
+                            return None if study.episode.done else Status.CALLBACK
             except TimeIsUp:
                 return Status.TIME
             finally:
@@ -93,27 +91,27 @@ class Driver:
         return problem
 
     def _here(self, problem: Problem) -> None:
-        search = self._search
-        unwatched = not (search.journal or self._callback)
-        if unwatched and search.episode.evaluations and self._stride >= len(search.points) and search.waiting.all():
-            search.run_batches(problem, self._stride)
+        study = self._study
+        unwatched = not (study.journal or self._callback)
+        if unwatched and study.episode.evaluations and self._stride >= len(study.points) and study.waiting.all():
+            study.run_batches(problem, self._stride)
             return self._glance()
-        rows = np.flatnonzero(search.waiting)
+        rows = np.flatnonzero(study.waiting)
         if not problem.vectorized:
-            rows = rows[: 1 if search.journal else self._stride]
-        search.evaluate(problem, rows)
+            rows = rows[: 1 if study.journal else self._stride]
+        study.evaluate(problem, rows)
         self._glance()
 
     def _glance(self, last: bool = False) -> None:
         """Update the bar now and then, and learn how many evaluations that is."""
         now = time.monotonic()
         if now - self._glanced_at < _GLANCE_SECONDS and not last:
-            self._stride = min(2 * self._stride, self._search.budget)
+            self._stride = min(2 * self._stride, self._study.budget)
             return
-        evaluations = self._search.evaluations
+        evaluations = self._study.evaluations
         self._stride = max(int((evaluations - self._glanced) * _GLANCE_SECONDS / max(now - self._glanced_at, 1e-9)), 1)
         if not self._bar.disable:
-            self._bar.set_postfix_str(f"best {self._search.result().fun:.6g}", refresh=False)
+            self._bar.set_postfix_str(f"best {self._study.result().fun:.6g}", refresh=False)
             self._bar.update(evaluations - self._glanced)
         self._glanced, self._glanced_at = evaluations, now
 
