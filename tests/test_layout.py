@@ -89,11 +89,12 @@ def test_the_package_list_matches_the_folders():
 
 
 def test_the_source_imports_exactly_its_declared_dependencies():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     sources = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
     used = {name.partition(".")[0] for path in sources for name, _ in imports(path)}
     used -= {*sys.stdlib_module_names, "optloom", "llvmlite"}  # Numba chooses llvmlite's version.
-    assert used == {Requirement(line).name for line in declared}
+    optional = {"optuna", "cocoex", "minionpy"}  # The extras `optuna` and `suites` bring them.
+    assert used - optional == {Requirement(line).name for line in project["dependencies"]}
 
 
 def test_one_module_starts_ray():
