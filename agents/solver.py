@@ -29,6 +29,7 @@ class SolverOptions(NamedTuple):
     controller: bool | str | Callable[..., Any] | None = None
     baseline: str | Callable[..., Any] | None = None
     device: str = "cpu"
+    time_limit: float | None = None  # seconds for each episode, after which the best so far is its result
 
     def names(self, plural: str) -> tuple[str | None, str | os.PathLike[str]]:
         """The pipeline and the policy, for a kind that takes only their names."""
@@ -44,6 +45,7 @@ class Start(NamedTuple):
     pipeline: Pipeline | None = None
     sample: Sample | None = None
     features: Floats | None = None
+    seconds: float = 0.0  # that the episode has taken so far
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Options:
     """An existing Ray cluster; by default a private Ray starts on this machine."""
     device: Annotated[str, arg(metavar="DEVICE")] = "cpu"
     """Where the designer runs, such as cuda. Routes are built there, without workers."""
+    time_limit: Annotated[float | None, arg(metavar="SECONDS")] = None
+    """End each episode after this time, compilation aside, and keep its best result so far."""
     timeout: Annotated[float | None, arg(metavar="SECONDS")] = None
     """Fail an episode that takes longer, compilation aside."""
     out: Annotated[str | None, arg(metavar="FOLDER")] = None

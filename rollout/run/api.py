@@ -28,7 +28,7 @@ from ..storage.schema import INFEASIBLE, OK, EpisodeRecord
 from ..storage.store import BOARD_FOLDER, OPERATORS_FILE, Store, open_store, writing
 from ..storage.summary import below_optimum_text
 from ..storage.tables import write_table
-from .config import check_numbers, describe, versions
+from .config import check_numbers, check_seconds, describe, versions
 from .fingerprints import file_digests
 from .scheduler import Scheduler, first_change
 from .solvers import read_solver
@@ -50,6 +50,7 @@ def run(
     workers: int | None = None,
     address: str | None = None,
     out: Name | None = None,
+    time_limit: float | None = None,
     timeout: float | None = None,
     count: int | None = None,
     dims: Sequence[int] | None = None,
@@ -78,6 +79,7 @@ def run(
     workers: how many processes; by default every CPU allowed. 0 runs in this process, without Ray.
     address: HOST:PORT of an existing Ray cluster.
     out: the run folder. If it holds the same run, only missing and failed episodes are done.
+    time_limit: seconds for each episode, compilation aside. The best result so far is kept.
     timeout: seconds after which an episode fails, compilation aside.
     progress: whether to show a bar; by default only on a terminal.
     """
@@ -85,7 +87,8 @@ def run(
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     load_plugins(plugin_files)
     chosen, kind, sources = choose_problems(problems, count, dims, suite_seed, rounding)
-    solver = read_solver(kind, SolverOptions(pipeline, policy, controller, baseline, device))
+    check_seconds("time limit", time_limit)
+    solver = read_solver(kind, SolverOptions(pipeline, policy, controller, baseline, device, time_limit))
     if solver.needs_driver:
         if workers or address:
             raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")
@@ -103,6 +106,7 @@ def run(
         "count": len(chosen),
         "suite_seed": int(suite_seed),
         "budget": None if budget is None else str(budget),
+        "time_limit": time_limit and float(time_limit),
         "repeats": int(repeats),
         "seed": int(seed),
         "files": file_digests([*digested, *plugin_files, *solver.files], objective_files, method_names),

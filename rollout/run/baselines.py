@@ -23,6 +23,7 @@ from ...operators.engine.seeds import stream
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
 from ...problems.problem import Problem
+from .time_limit import evaluate_in_time
 
 INFEASIBLE = 1e20
 SEEDS = 2**31  # What every library accepts.
@@ -112,8 +113,10 @@ class Objective:
             raise SearchOver
         batch = points.reshape(-1, self._problem.dim)[: self.left]
         try:
-            values = self._problem.evaluate(batch)
-            self.take(batch, values)
+            values = evaluate_in_time(self._problem, batch)
+            if len(values):
+                self.take(batch[: len(values)], values)
+            self.over |= len(values) < len(batch)
         except BaseException as error:  # Kept, because the optimizer may swallow it or wrap it in its own.
             self.over, self.failure = True, error
             raise
@@ -146,7 +149,8 @@ class Objective:
         log, check = self._log, self._check
         check.begin(log, last)
         while check.point is not None and log.spent < self._budget:
-            values = self._problem.evaluate(point := check.point[None])
+            if not len(values := evaluate_in_time(self._problem, point := check.point[None])):
+                break
             log.add(point[:, :0], point, values)
             check.tell(values[0])
 

@@ -14,7 +14,7 @@ from ...problems.suites import MAX_SEED, resolve_budget
 from ..storage.schema import Described, ProblemRecord, pack_floats
 
 MAX_EPISODES = 10_000_000
-MAX_TIMEOUT = 10_000_000
+MAX_SECONDS = 10_000_000
 
 
 def describe(kind: Kind, problems: Sequence[AnyProblem], budget: int | str | None) -> Iterator[Described]:
@@ -31,12 +31,16 @@ def check_numbers(problems: int, repeats: int, seed: int, timeout: float | None,
         raise InputError(f"{problems:,} problems x {repeats:,} repeats is above the limit of {MAX_EPISODES:,} episodes")
     if not isinstance(seed, numbers.Integral) or not 0 <= seed <= MAX_SEED:
         raise InputError(f"the seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    check_seconds("timeout", timeout)
     if timeout is None:
         return
-    if not isinstance(timeout, numbers.Real) or not 0 < timeout <= MAX_TIMEOUT:
-        raise InputError(f"the timeout must be above 0 and at most {MAX_TIMEOUT:,} seconds, not {timeout!r}")
     if not hasattr(signal, "SIGALRM") or (in_process and threading.current_thread() is not threading.main_thread()):
         raise InputError("a timeout needs SIGALRM, and with workers=0 a call from the main thread")
+
+
+def check_seconds(name: str, seconds: float | None) -> None:
+    if seconds is not None and not (isinstance(seconds, numbers.Real) and 0 < seconds <= MAX_SECONDS):
+        raise InputError(f"the {name} must be above 0 and at most {MAX_SECONDS:,} seconds, not {seconds!r}")
 
 
 @cache

@@ -48,6 +48,11 @@ class Deadline(CompilerListener):
         if self.expired and kind is None:
             raise TimedOut
 
+    @property
+    def elapsed(self) -> float:
+        """The seconds so far, inside the block."""
+        return self.seconds + (0.0 if self._running_since is None else time.perf_counter() - self._running_since)
+
     def on_start(self, _: object) -> None:
         if threading.get_ident() == self._thread:
             self._compilations += 1

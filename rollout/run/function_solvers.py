@@ -13,9 +13,9 @@ from ...agents.designing import design, sample_features
 from ...agents.policy import Policy, load_policy, pack
 from ...agents.solver import Solved, Solver, SolverOptions, Start
 from ...features import DESIGNER_FEATURES, ELA_FEATURES, ela
-from ...operators.engine.episode import run_episode
+from ...operators.engine.episode import problem_episode
 from ...operators.engine.outcome import Outcome
-from ...operators.engine.sample import Sample, take_sample
+from ...operators.engine.sample import Sample, sample_points
 from ...operators.pipeline.registry import all_operators
 from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
 from ...operators.plugins.discovery import plugin_operators
@@ -25,6 +25,7 @@ from ...problems.files import import_file
 from ...problems.problem import Problem
 from .baselines import run_baseline
 from .probes import kept_probes, shows_noise, with_probes
+from .time_limit import OutOfTime, evaluate_in_time, time_limited
 
 FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
 MAX_ELA_DIM = 100
@@ -37,7 +38,8 @@ class PipelineSolver(Solver[Problem]):
     feature_names, samples_first = FEATURE_NAMES, True
 
     def __init__(self, options: SolverOptions) -> None:
-        pipeline, policy, controller, _, self._device = options
+        pipeline, policy, controller = options.pipeline, options.policy, options.controller
+        self._device, self._time_limit = options.device, options.time_limit
         if not isinstance(pipeline, str | Pipeline | None):
             given = type(pipeline).__name__
             raise InputError(f"the pipeline must be a preset's name, a text or a Pipeline, not {given}")
@@ -80,11 +82,15 @@ class PipelineSolver(Solver[Problem]):
         return Start(repeat, self.source if isinstance(self.source, Pipeline) else None)
 
     def sample(self, start: Start, problem: Problem, budget: int, seed: int) -> Start:
-        sample = take_sample(problem, budget, seed, start.pipeline.sample if start.pipeline else DEFAULT_SAMPLE)
+        x = sample_points(problem.space, budget, seed, start.pipeline.sample if start.pipeline else DEFAULT_SAMPLE)
+        with time_limited(problem, self._time_limit) as limited:
+            values = evaluate_in_time(limited, problem.space.to_box(x))
+            sample = Sample(x[: len(values)], values)
+            probed = with_probes(limited, sample, start.repeat, budget)
         features = sample_features(sample, budget)
         if 0 < problem.space.free_dim <= MAX_ELA_DIM:
             features = np.append(features, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
-        return start._replace(sample=with_probes(problem, sample, start.repeat, budget), features=features)
+        return start._replace(sample=probed, features=features)
 
     def design(self, starts: list[Start]) -> list[Start]:
         if isinstance(self.source, Pipeline) or not starts:
@@ -95,8 +101,16 @@ class PipelineSolver(Solver[Problem]):
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
         assert start.pipeline
-        outcome = run_episode(problem, start.pipeline, budget, seed, sample=start.sample, controller=self.controller)
-        return _solved(str(start.pipeline), problem, outcome, start.sample)
+        with time_limited(problem, self._time_limit and self._time_limit - start.seconds, begun=True) as limited:
+            episode = problem_episode(
+                limited, start.pipeline, budget, seed, sample=start.sample, controller=self.controller
+            )
+            try:
+                episode.advance(limited)
+            except OutOfTime as late:
+                if len(late.optloom_values):
+                    episode.tell(late.optloom_values)
+        return _solved(str(start.pipeline), problem, episode.outcome(), start.sample)
 
     def solve(self, problem: Problem, budget: int, seed: int) -> Solved:
         [start] = self.design([self.sample(self.begin(0), problem, budget, seed)])
@@ -112,11 +126,14 @@ class Baseline(Solver[Problem]):
         if options.pipeline is not None or options.controller or options.policy != "default":
             raise InputError("a baseline runs by itself: leave out the pipeline, policy and controller")
         self._optimizer, self.files = _read_function(options.baseline, "the baseline must be a function or")
+        self._time_limit = options.time_limit
         self.name, self.settings = _name_of(self._optimizer), _SETTINGS | {"baseline": _described(self._optimizer)}
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
-        probes = with_probes(problem, None, start.repeat, budget)
-        return _solved(self.name, problem, run_baseline(self._optimizer, problem, budget, seed, probes), probes)
+        with time_limited(problem, self._time_limit) as limited:
+            probes = with_probes(limited, None, start.repeat, budget)
+            outcome = run_baseline(self._optimizer, limited, budget, seed, probes)
+        return _solved(self.name, problem, outcome, probes)
 
     def solve(self, problem: Problem, budget: int, seed: int) -> Solved:
         return self.finish(self.begin(0), problem, budget, seed)

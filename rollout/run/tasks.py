@@ -35,11 +35,13 @@ class Job(NamedTuple):
 
 
 class Work(NamedTuple):
-    """An episode on its way, and the seconds that it has taken so far."""
+    """An episode on its way."""
 
     problem: int
     start: Start
-    seconds: float = 0.0
+
+    def later(self, start: Start, seconds: float) -> "Work":
+        return Work(self.problem, start._replace(seconds=self.start.seconds + seconds))
 
 
 class Answer(NamedTuple):
@@ -69,7 +71,7 @@ def _work_through(
     seconds, size = 0.0, 0
     for work in chunk:
         began = time.perf_counter()
-        deadline = Deadline(job.timeout and job.timeout - work.seconds, lethal=job.remote)
+        deadline = Deadline(job.timeout and job.timeout - work.start.seconds, lethal=job.remote)
         item: Work | EpisodeRecord
         try:
             problem: Any = problem_at(work.problem)
@@ -77,15 +79,14 @@ def _work_through(
             seed = episode_seed(job.seed, job.kind.seed_key(problem), work.start.repeat)
             with deadline:
                 done = stage(work.start, problem, budget, seed)
-            item = work._replace(seconds=work.seconds + deadline.seconds)
             if isinstance(done, Start):
-                item = item._replace(start=done)
+                item = work.later(done, deadline.seconds)
             else:
-                item = _with_result(job.kind, item, problem, budget, done)
+                item = _with_result(job.kind, work.later(work.start, deadline.seconds), problem, budget, done)
         except (Exception, TimedOut, SystemExit) as error:
             if isinstance(error, SystemExit) and job.remote:
                 raise  # This is also how Ray stops a worker whose node is leaving.
-            item = bare_record(work._replace(seconds=work.seconds + deadline.seconds), *_diagnose(error, job, deadline))
+            item = bare_record(work.later(work.start, deadline.seconds), *_diagnose(error, job, deadline))
         items.append(item)
         seconds += time.perf_counter() - began
         size += _size(item)
@@ -125,16 +126,16 @@ def _with_result(kind: Kind, work: Work, problem: AnyProblem, budget: int, solve
 
 def bare_record(work: Work, status: str, cause: str) -> EpisodeRecord:
     """An episode's record without any result: all that a failed one gets."""
-    repeat, pipeline, _, features = work.start
+    start, pipeline = work.start, work.start.pipeline
     return EpisodeRecord(
         work.problem,
-        repeat,
+        start.repeat,
         status,
         " ".join(cause.split()).encode(errors="replace").decode(),
-        work.seconds,
+        start.seconds,
         str(pipeline or ""),
         " ".join(pipeline.operator_names()) if pipeline else "",
-        features=pack_floats(features),
+        features=pack_floats(start.features),
     )
 
 
