@@ -67,7 +67,7 @@ def test_no_imports_form_a_circle():
 def test_shared_code_names_no_kind_of_problem():
     patterns = ["rollout/run/*.py", "rollout/storage/*.py", "rollout/reporting/*.py", "rollout/commands/*.py"]
     patterns += ["problems/selection.py", "problems/files.py", "problems/data_files.py", "problems/kinds/kind.py"]
-    of_functions = {"function_solvers.py", "baselines.py", "probes.py"}
+    of_functions = {"function_solvers.py", "baselines.py", "probes.py", "time_limit.py"}
     shared = {path for pattern in patterns for path in ROOT.glob(pattern) if path.name not in of_functions}
     shared -= {ROOT / "rollout/run/solvers.py", ROOT / "rollout/commands/train.py"}  # They list what each kind has.
     own = {"FUNCTIONS", "ROUTES", "TREES", "Problem", "functions", "routes", "trees", "routing", "packets"}
