@@ -1,4 +1,4 @@
-"""Inequality constraints in the forms that SciPy users write. A point is feasible where every value is >= 0."""
+"""Constraints in the forms that SciPy users write. A point is feasible where every value is >= 0."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from .arrays import Flags, Floats
 from .errors import InputError
 from .returns import as_numbers
 
-_NO_EQUALITY = "equality constraints are not supported: eliminate a variable, or allow a band, as in 1e-4 - abs(h(x))"
+EQUALITY_TOLERANCE = 1e-6
 _NO_KEEP_FEASIBLE = (
     "keep_feasible is not supported, as the search also calls the objective at infeasible points: "
     "leave it out, and return NaN where the objective is not defined"
@@ -23,6 +23,7 @@ class Constraint:
     args: tuple[Any, ...] = ()
     vectorized: bool = False
     limits: tuple[Floats, Floats] | None = None
+    """Where they are equal, the difference h becomes two adjacent values: the tolerance plus h, and minus h."""
 
     def at(self, point: Floats) -> Floats:
         """The values at one point."""
@@ -34,8 +35,10 @@ class Constraint:
         if self.limits[0].size not in (1, values.size):
             raise InputError(f"a constraint has {self.limits[0].size} limits, but returned {values.size} values")
         lower, upper = (np.broadcast_to(limit, values.shape) for limit in self.limits)
-        above, below = np.isfinite(lower), np.isfinite(upper)
-        return np.concatenate([values[above] - lower[above], upper[below] - values[below]])
+        equal = lower == upper
+        above, below, h = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal, values[equal] - lower[equal]
+        pairs = np.column_stack([EQUALITY_TOLERANCE + h, EQUALITY_TOLERANCE - h]).ravel()
+        return np.concatenate([values[above] - lower[above], upper[below] - values[below], pairs])
 
     def over(self, points: Floats) -> Floats:
         """One row of values for each point."""
@@ -93,11 +96,10 @@ def _read_one(given: Any, dim: int, vectorized: bool) -> Constraint:
         return Constraint(given, vectorized=vectorized)
     if isinstance(given, dict):
         kind = str(given.get("type")).lower()
-        if kind == "eq":
-            raise InputError(_NO_EQUALITY)
-        if kind != "ineq" or not callable(given.get("fun")):
-            raise InputError("a constraint dict must look like {'type': 'ineq', 'fun': function}")
-        return Constraint(given["fun"], tuple(given.get("args", ())))
+        if kind not in ("eq", "ineq") or not callable(given.get("fun")):
+            raise InputError("a constraint dict must look like {'type': 'ineq' or 'eq', 'fun': function}")
+        limits = (np.zeros(1), np.zeros(1)) if kind == "eq" else None
+        return Constraint(given["fun"], tuple(given.get("args", ())), limits=limits)
     if np.any(getattr(given, "keep_feasible", False)):
         raise InputError(_NO_KEEP_FEASIBLE)
     if hasattr(given, "A"):
@@ -107,7 +109,7 @@ def _read_one(given: Any, dim: int, vectorized: bool) -> Constraint:
     if hasattr(given, "fun") and hasattr(given, "lb"):
         return Constraint(given.fun, limits=_read_limits(given))
     raise InputError(
-        "a constraint must be a function, an 'ineq' dict, a NonlinearConstraint or a LinearConstraint, "
+        "a constraint must be a function, an 'ineq' or 'eq' dict, a NonlinearConstraint or a LinearConstraint, "
         f"not {type(given).__name__}"
     )
 
@@ -117,8 +119,6 @@ def _read_limits(given: Any) -> tuple[Floats, Floats]:
         lower, upper = np.array(np.broadcast_arrays(given.lb, given.ub), dtype=float).reshape(2, -1)
     except (TypeError, ValueError) as error:
         raise InputError("a constraint's lb and ub must be numbers, or arrays of one length") from error
-    if (lower == upper).any():
-        raise InputError(_NO_EQUALITY)
-    if not (lower < upper).all():
-        raise InputError("a constraint's lb must be below its ub")
+    if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+        raise InputError("a constraint's lb must be below its ub, or the same finite number for an equality")
     return lower, upper

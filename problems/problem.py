@@ -14,7 +14,7 @@ from .budgets import read_budget
 from .compiled import CompiledObjective
 from .constraints import align, read_constraints
 from .errors import InputError
-from .returns import as_cost, as_cost_column
+from .returns import as_cost, as_cost_column, as_numbers, as_residuals, half_sum_of_squares, residual_table
 from .space import Space
 
 
@@ -30,6 +30,8 @@ class Problem:
     vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point.
     constraints: feasible where every value is >= 0. Functions, or SciPy's dicts and constraint objects.
     integrality, log_scale: one flag per variable.
+    unordered: likewise, for integers whose values only name options.
+    residuals: `fun` returns a vector, and the cost is half the sum of its squares.
     noisy: whether the cost is noisy; None leaves that for the search to find out.
     noise_free: the cost without its noise, called like `fun`. It scores the search, which never sees it.
     """
@@ -49,6 +51,8 @@ class Problem:
         constraints: Any = None,
         integrality: ArrayLike | None = None,
         log_scale: ArrayLike | None = None,
+        unordered: ArrayLike | None = None,
+        residuals: bool = False,
         noisy: bool | None = None,
         noise_free: Callable[..., Any] | None = None,
     ) -> None:
@@ -63,7 +67,7 @@ class Problem:
         self.fun, self.noise_free = fun, noise_free
         self.args = args if isinstance(args, tuple) else (args,)
         self.vectorized = vectorized or isinstance(fun, CompiledObjective)
-        self.space = Space(bounds, integrality, log_scale)
+        self.space = Space(bounds, integrality, log_scale, unordered)
         self.dim = self.space.dim
         self.name = str(getattr(fun, "__name__", type(fun).__name__) if name is None else name)
         self.family = self.name if family is None else str(family)
@@ -71,7 +75,7 @@ class Problem:
         self.optimum_x = None if optimum_x is None else _read_point(optimum_x, self.dim)
         self.budget = None if budget is None else read_budget(budget, self.dim)
         self.constraints = read_constraints(constraints, self.dim, vectorized)
-        self.noisy = noisy
+        self.noisy, self.residuals, self._residual_count = noisy, bool(residuals), 0
         self._columns = 0 if self.constraints else 1  # the first success tells how many constraint values there are
 
     def __repr__(self) -> str:
@@ -102,32 +106,61 @@ class Problem:
 
         An exception, Ctrl-C included, leaves with the rows finished before it in its `optloom_values`.
         """
+        return self.measure(x)[0]
+
+    def measure(self, x: Floats) -> tuple[Floats, Floats | None]:
+        """As `evaluate`, and the residuals if there are any. An exception has those in its `optloom_residuals`."""
         finished: list[Any] = []
+        residuals: list[Floats] = []
         fun, args = self.fun, self.args
         try:
             if not len(x):
-                return self._table(finished)
+                return self._table(finished), None
             if self.vectorized:
-                values = as_cost_column(fun(x.copy(), *args), len(x))
-                if self.constraints:
-                    values = np.concatenate([values, *[limit.over(x) for limit in self.constraints]], axis=1)
-                    values = self._table(values)
-                return np.ascontiguousarray(values)
+                return self._measure_together(x)
             points = x.copy()
-            if self.constraints:
+            if self.constraints or self.residuals:
                 for point in points:
-                    cost = as_cost(fun(point.copy(), *args))
+                    returned = fun(point.copy(), *args)
+                    if self.residuals:
+                        residuals.append(as_residuals(returned))
+                        if len(residuals[-1]) != self._residual_count:
+                            self._residual_table(residuals[-1:])
+                    cost = half_sum_of_squares(residuals[-1]) if self.residuals else as_cost(returned)
                     row = np.concatenate([[cost], *[limit.at(point) for limit in self.constraints]])
                     finished.append(row if len(row) == self._columns else self._table([row])[0])
-                return self._table(finished)
+                return self._table(finished), self._residual_table(residuals)
             # Left to run out, an array's iterator raises an exception that costs as much as a short batch.
             for point in islice(points, len(points)):
                 cost = fun(point, *args) if args else fun(point)
                 finished.append(cost if isinstance(cost, float) else as_cost(cost))
-            return np.array(finished)[:, None]
+            return np.array(finished)[:, None], None
         except BaseException as error:
             vars(error)["optloom_values"] = self._table(finished)
+            if self.residuals:
+                vars(error)["optloom_residuals"] = self._residual_table(residuals[: len(finished)])
             raise
+
+    def _measure_together(self, x: Floats) -> tuple[Floats, Floats | None]:
+        returned, residuals = self.fun(x.copy(), *self.args), None
+        if self.residuals:
+            rows = as_numbers(returned, "the residual function")
+            if rows.ndim != 2 or len(rows) != len(x) or not rows.size:
+                raise InputError(
+                    f"a vectorized residual function must return one row per point, but returned the shape "
+                    f"{rows.shape} for {len(x)} points"
+                )
+            returned, residuals = half_sum_of_squares(rows), self._residual_table(list(rows))
+        values = as_cost_column(returned, len(x))
+        if self.constraints:
+            values = self._table(np.concatenate([values, *[limit.over(x) for limit in self.constraints]], axis=1))
+        return np.ascontiguousarray(values), residuals
+
+    def _residual_table(self, rows: list[Floats]) -> Floats | None:
+        if not self.residuals:
+            return None
+        table, self._residual_count = residual_table(rows, self._residual_count)
+        return table
 
     def _table(self, rows: Any) -> Floats:
         if not self.constraints:

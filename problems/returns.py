@@ -2,6 +2,7 @@
 
 import numbers
 import reprlib
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -45,3 +46,26 @@ def as_cost_column(values: Any, count: int) -> Floats:
             f"for {count} points"
         )
     return array.reshape(count, 1)
+
+
+def as_residuals(value: Any) -> Floats:
+    residuals = as_numbers(value, "the residual function").ravel()
+    if not len(residuals):
+        raise InputError("the residual function returned no residuals")
+    return residuals
+
+
+def half_sum_of_squares(residuals: Floats) -> Any:
+    """Of one vector, or of each row. It overflows to infinity, which is a failure."""
+    return 0.5 * np.einsum("...i,...i", residuals, residuals)
+
+
+def residual_table(rows: Sequence[Floats], count: int = 0) -> tuple[Floats, int]:
+    """The rows as one table, and their `count`, which is 0 until one is finite. Failures may have any length."""
+    for row in rows:
+        if len(row) != count and len(row) and np.isfinite(row).all():
+            if count:
+                raise InputError(f"the function returned {len(row)} residuals, after {count} before")
+            count = len(row)
+    failure = np.full(count, np.nan)
+    return np.array([row if len(row) == count else failure for row in rows]).reshape(len(rows), count), count

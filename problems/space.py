@@ -51,13 +51,21 @@ def map_to_box(table: Floats, unit: Floats, out: Floats) -> None:
 class Space:
     """Bounds, as (lower, upper) pairs or SciPy's `Bounds`, with one flag per variable for integers and log scales.
 
+    An `unordered` variable is an integer whose values only name options.
     The unit cube has one axis for each free variable, which is one with lower < upper.
     """
 
-    def __init__(self, bounds: Any, integrality: ArrayLike | None = None, log_scale: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        bounds: Any,
+        integrality: ArrayLike | None = None,
+        log_scale: ArrayLike | None = None,
+        unordered: ArrayLike | None = None,
+    ) -> None:
         lower, upper = _read_bounds(bounds)
         self.dim = len(lower)
-        integer = _read_flags("integrality", integrality, self.dim)
+        choice = _read_flags("unordered", unordered, self.dim)
+        integer = _read_flags("integrality", integrality, self.dim) | choice
         log = _read_flags("log_scale", log_scale, self.dim)
         self.lower = np.where(integer, np.ceil(lower), lower)
         self.upper = np.where(integer, np.floor(upper), upper)
@@ -66,6 +74,7 @@ class Space:
             (lower > upper, "the lower one is above the upper one"),
             (self.lower > self.upper, "it is an integer, and they hold none"),
             (log & (lower <= 0), "a log scale needs positive ones"),
+            (log & choice, "its values have no order, and so no log scale"),
         ):
             if wrong.any():
                 i = int(wrong.argmax())
@@ -74,6 +83,7 @@ class Space:
         self._free = self.lower < self.upper
         self.free_dim = int(self._free.sum())
         self.integer = integer[self._free]
+        self.choices = (self.upper * choice - self.lower * choice + choice)[self._free].astype(np.int64)
         ends = np.array([self.lower - 0.5 * integer, self.upper + 0.5 * integer])
         np.log(ends, out=ends, where=log)
         plain = self._free.all() and not (integer | log).any()

@@ -111,7 +111,7 @@ class Driver:
         Batches that fit into `allowance` go straight to `problem`.
         """
         registers, program = self._registers, self.program
-        plain = problem and not (problem.vectorized or problem.constraints)
+        plain = problem and not (problem.vectorized or problem.constraints or problem.residuals)
         caller = Caller(problem) if problem and plain and allowance >= _WORTH_A_CALLER else None
         while True:
             try:
@@ -129,7 +129,9 @@ class Driver:
                     caller.raise_failure()
                 if caller or not problem or (allowance := allowance - len(points)) < 0:
                     return status
-                values = problem.evaluate(points)
+                values, residuals = problem.measure(points)
+                if residuals is not None:
+                    self._log.tell_residuals(self.asked(), residuals)
             elif status == tables.FINISHED or (status == tables.NEEDS_ACTIONS and self._controller is PAUSE):
                 return status
             elif status == tables.NEEDS_ACTIONS:

@@ -63,7 +63,7 @@ class Episode:
         self._ids, self._first_keys = NO_IDS, np.empty(0)
         for earlier in (known, spent, sample):
             if earlier:
-                self.log.add(earlier.x, earlier.in_box(space), earlier.values, paid=earlier is not known)
+                self.log.add(earlier.x, earlier.in_box(space), earlier.values, earlier is not known, earlier.residuals)
                 self._first_keys = np.append(self._first_keys, earlier.costs)
             if known and earlier is known and self.log.best_key <= self.check.threshold and not noisy:
                 self.check.noisy = False  # The caller vouches for these.
@@ -77,12 +77,14 @@ class Episode:
         """The points whose values come next, in the box."""
         return self._driver.points if self._searching and self._driver else self._points
 
-    def store(self, rows: Ints, values: Floats) -> None:
+    def store(self, rows: Ints, values: Floats, residuals: Floats | None = None) -> None:
         """Give the values of some of the asked points. `tell` without values moves on once all have theirs."""
-        self.log.tell(self._asked[rows], values)
+        self.log.tell(self._asked[rows], values, residuals=residuals)
 
-    def tell(self, values: Floats = _NO_VALUES) -> None:
+    def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
         """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
+        if residuals is not None:
+            self.log.tell_residuals(self._asked, residuals)
         if 0 < len(values) < len(self.ask()):
             self.log.tell(self._asked, values, settled=True)
             self.done = True
@@ -109,7 +111,9 @@ class Episode:
 
         An exception's `optloom_values`, if it has any, are for the first of the points that `ask` gives then.
         """
-        values = problem.evaluate(self.ask())
+        values, residuals = problem.measure(self.ask())
+        if residuals is not None:
+            self.log.tell_residuals(self._asked, residuals)
         if self._searching:
             self._resume(values, problem, evaluations - len(values))
         else:
@@ -132,7 +136,7 @@ class Episode:
     @property
     def asking_island(self) -> int:
         """The first island among those that ask; -1 for the first sample."""
-        return int(self.log.entries(self._asked[:1]).island[0])
+        return int(self.log.islands(self._asked[:1])[0])
 
     @property
     def controls(self) -> list[list[str]]:
@@ -145,12 +149,13 @@ class Episode:
         return names
 
     def outcome(self) -> Outcome:
-        return self._described(self.log.outcome(self._first_keys, self._asked), bool(self.check.noisy))
+        return self._described(self.log.outcome(self._first_keys, self._asked), self.log, bool(self.check.noisy))
 
-    def _described(self, found: Outcome, noisy: bool) -> Outcome:
+    def _described(self, found: Outcome, source: Evaluations, noisy: bool) -> Outcome:
         return replace(
             found,
             noisy=noisy,
+            islands=self.log.record(len(self.pipeline.islands) if self.pipeline else 0, source),
             pipeline=self.pipeline,
             generations=self._driver.generations if self._driver else 0,
             island_evaluations=tuple(self._driver.program.lanes["evaluations_seen"].tolist()) if self._driver else (),
@@ -224,19 +229,19 @@ class _NoiseFreeEpisode(Episode):
         if sample:
             self._score(sample.in_box(self.space), sample.values)
 
-    def tell(self, values: Floats = _NO_VALUES) -> None:
-        points = self.ask()[: len(values)]
-        super().tell(values)
-        self._score(points, values)
+    def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
+        points, islands = self.ask()[: len(values)], self.log.islands(self._asked[: len(values)])
+        super().tell(values, residuals)
+        self._score(points, values, islands)
 
     def run(self, problem: Problem, evaluations: int) -> None:
-        self.tell(problem.evaluate(self.ask()))
+        self.tell(*problem.measure(self.ask()))
 
     def outcome(self) -> Outcome:
-        return self._described(self._truth.outcome(self._true_first_keys), noisy=False)
+        return self._described(self._truth.outcome(self._true_first_keys), self._truth, noisy=False)
 
-    def _score(self, points: Floats, values: Floats) -> None:
-        self._truth.add(points[:, :0], points, self._problem.without_noise(points, values))
+    def _score(self, points: Floats, values: Floats, islands: Ints = NO_IDS) -> None:
+        self._truth.add(points[:, :0], points, self._problem.without_noise(points, values), islands=islands)
         if not len(self._true_first_keys):
             self._true_first_keys = self._truth.entries().keys
         self.done |= self._truth.best_key <= solved_cost(self._problem)

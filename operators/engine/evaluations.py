@@ -10,9 +10,23 @@ from ...problems.arrays import Floats, Ints
 from ...problems.measures import Trace
 from ...problems.space import Space
 from .island import INFEASIBLE
-from .log import DONE, NO_ISLAND, TOLD, Log, is_exhausted, make_room, open_log, propose, settle, tell
+from .log import (
+    DONE,
+    NO_ISLAND,
+    RESTARTS_KEPT,
+    TOLD,
+    Log,
+    is_exhausted,
+    make_room,
+    open_log,
+    propose,
+    row_of,
+    settle,
+    tell,
+    tell_residuals,
+)
 from .order import violation
-from .outcome import Outcome
+from .outcome import IslandRecord, Outcome
 
 LATEST = 1024  # The evaluations that a log keeps, unless it is asked for more.
 NO_IDS = np.empty(0, np.int64)
@@ -50,8 +64,8 @@ class Evaluations:
     ) -> None:
         capacity = 1 << (max(min(keep, budget, _MOST_COORDINATES // space.dim), 2) - 1).bit_length()
         combinations = min(space.combinations or 0, _COUNTLESS) if exhaustive else 0
-        centre, steps = space.to_box(np.full(space.free_dim, 0.5)), np.array(space.unit_steps, float)
-        self.log, self.address = open_log(budget, batch, steps, centre, capacity, recall, combinations)
+        centre, axes = space.to_box(np.full(space.free_dim, 0.5)), (np.array(space.unit_steps, float), space.choices)
+        self.log, self.address = open_log(budget, batch, axes, centre, capacity, recall, combinations)
 
     @property
     def spent(self) -> int:
@@ -80,13 +94,47 @@ class Evaluations:
         """Enter points that no island proposed. `x` may have no columns, if no operator will read them."""
         return _propose(self.address, _writable(x), _writable(points), recall)
 
-    def tell(self, ids: Ints, values: Floats, settled: bool = False) -> None:
+    def tell(self, ids: Ints, values: Floats, settled: bool = False, residuals: Floats | None = None) -> None:
         """Give the first of `ids` their values; if `settled`, let all of them count."""
+        self.tell_residuals(ids, residuals)
         _tell(self.address, ids, _writable(values), settled, True)
 
-    def add(self, x: Floats, points: Floats, values: Floats, paid: bool = True) -> None:
-        """Enter evaluated points."""
-        _add(self.address, _writable(x), _writable(points), _writable(values), paid)
+    def tell_residuals(self, ids: Ints, residuals: Floats | None) -> None:
+        if residuals is not None and residuals.size:
+            _tell_residuals(self.address, ids, _writable(residuals))
+
+    def add(
+        self,
+        x: Floats,
+        points: Floats,
+        values: Floats,
+        paid: bool = True,
+        residuals: Floats | None = None,
+        islands: Ints = NO_IDS,
+    ) -> None:
+        """Enter evaluated points, which are no island's unless `islands` says whose."""
+        if residuals is None:
+            return _add(self.address, _writable(x), _writable(points), _writable(values), paid, islands)
+        ids = self.propose(x, points)
+        self.tell_residuals(ids, residuals)
+        _tell(self.address, ids, _writable(values), True, paid)
+
+    def islands(self, ids: Ints) -> Ints:
+        return _islands(self.address, ids)
+
+    def residuals(self, ids: Ints) -> Floats:
+        held = _residuals(self.address)
+        return held[ids % len(held)]
+
+    def record(self, islands: int, improvements: "Evaluations") -> IslandRecord:
+        """Of the settled evaluations. The `improvements` may be another log's, of the same points."""
+        _, spent, tallies, restarts = _record(self.address)
+        rows = np.append(tallies, spent).reshape(-1, len(spent))[:, [*range(islands), NO_ISLAND]]
+        return IslandRecord(
+            _record(improvements.address)[0].copy(),
+            rows[:-1] if len(rows) > 1 and (rows[-1] == rows[-2]).all() else rows,
+            tuple(counts[counts > 0] for counts in restarts.reshape(-1, RESTARTS_KEPT)[:islands]),
+        )
 
     def entries(self, ids: Ints | None = None) -> Entries:
         """By default all that are kept, oldest first."""
@@ -170,5 +218,37 @@ def _tell(address: int, ids: Ints, values: Floats, settled: bool, paid: bool) ->
 
 
 @kernel
-def _add(address: int, x: Floats, points: Floats, values: Floats, paid: bool) -> None:
-    _tell(address, _propose(address, x, points, False), values, True, paid)
+def _add(address: int, x: Floats, points: Floats, values: Floats, paid: bool, islands: Ints) -> None:
+    log, ids = borrow(address, Log), _propose(address, x, points, False)
+    for place in range(len(islands)):
+        log.island[row_of(log, ids[place])] = islands[place]
+    _tell(address, ids, values, True, paid)
+
+
+@kernel
+def _tell_residuals(address: int, ids: Ints, residuals: Floats) -> None:
+    tell_residuals(borrow(address, Log), ids, residuals)
+
+
+@kernel
+def _residuals(address: int) -> Floats:
+    return borrow(address, Log).residuals
+
+
+@kernel
+def _islands(address: int, ids: Ints) -> Ints:
+    log, islands = borrow(address, Log), np.empty(len(ids), np.int64)
+    for place in range(len(ids)):
+        islands[place] = log.island[row_of(log, ids[place])]
+    return islands
+
+
+@kernel
+def _record(address: int) -> tuple[Ints, Ints, Ints, Ints]:
+    log = borrow(address, Log)
+    return (
+        log.trace_islands[: log.trace_count],
+        log.spent,
+        log.tallies[: log.tally_count * len(log.spent)],
+        log.restarts,
+    )

@@ -23,6 +23,12 @@ class Traits(Struct):
 
     noisy: bool  # Or too rough for finite differences.
     noise_known: bool
+    noise: float  # The standard deviation of the cost near the best point.
+    input_resolution: float  # In the unit cube.
+    output_resolution: float
+    roughness: float
+    failure_rate: float
+    probed_at: int
 
 
 class Shared(Traits):
@@ -34,7 +40,9 @@ class Shared(Traits):
     batch: int
     islands: Indices  # Addresses, for `library.common.neighbour`.
     integer_steps: Vector  # The width of one step of each integer variable; 0 for the others.
+    choices: Indices  # The number of options of each variable whose values have no order; 0 for the others.
     constraints: int
+    residuals: int  # How many a least-squares objective returns; 0 for any other.
     log: int  # The address of the evaluation log, which plug-ins cannot follow.
     best_x: Vector
     best_cost: float

@@ -10,7 +10,7 @@ from ...problems.arrays import Floats, Ints
 from ...problems.space import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
 from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
-from .log import Log, copy_values, is_exhausted, make_room, propose, row_of, settle, tell
+from .log import RESTARTS_KEPT, Log, copy_values, is_exhausted, make_room, propose, row_of, settle, tell
 from .scheduler import choose_lane, credit_improvement, settle_generation
 from .tables import (
     ANSWER,
@@ -214,6 +214,8 @@ def _end_generation(engine: Engine, lane: Lane, island: Island) -> None:
         lane.repeats += 1
     if lane.restart == lane.end or island.retired:
         lane.asleep, lane.slept_at, lane.opens_at = True, shared.best_cost, 2 * shared.evaluations
+    if island.restarts < RESTARTS_KEPT:
+        engine.log.restarts[island.index * RESTARTS_KEPT + island.restarts] = shared.evaluations
     island.revisits = True
     island.converged, island.restarts, lane.slot = False, island.restarts + 1, lane.first
     island.generation = island.run_evaluations = island.stalled = 0

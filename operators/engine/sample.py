@@ -6,7 +6,9 @@ import numpy as np
 
 from ...jit.checked import checked_helpers
 from ...problems.arrays import Floats
+from ...problems.constraints import align
 from ...problems.problem import Problem
+from ...problems.returns import residual_table
 from ...problems.space import Space
 from ..pipeline.text import DEFAULT_SAMPLE, Step
 from ..plugins.entries import fault
@@ -25,6 +27,8 @@ class Sample:
     """Each point's cost, then its constraint values."""
     points: Floats | None = None
     """The points in the box, if they came from there: the way to the cube and back is not exact."""
+    residuals: Floats | None = None
+    """Those of a least-squares problem, one row per point."""
 
     @property
     def costs(self) -> Floats:
@@ -42,6 +46,14 @@ class Sample:
 
     def in_box(self, space: Space) -> Floats:
         return space.to_box(self.x) if self.points is None else self.points
+
+    def joined(self, other: "Sample") -> "Sample":
+        """The points of both, which came from the cube."""
+        values = align([*self.values, *other.values])[0]
+        if self.residuals is None or other.residuals is None:
+            return Sample(np.vstack([self.x, other.x]), values)
+        residuals = residual_table([*self.residuals, *other.residuals])[0]
+        return Sample(np.vstack([self.x, other.x]), values, None, residuals)
 
 
 def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAMPLE, batch: int = 1) -> Floats:
@@ -84,5 +96,10 @@ def distinct_points(space: Space, x: Floats) -> Floats:
 
 
 def take_sample(problem: Problem, budget: int, seed: int, step: Step = DEFAULT_SAMPLE) -> Sample:
-    x = sample_points(problem.space, budget, seed, step)
-    return Sample(x, problem.evaluate(problem.space.to_box(x)))
+    return evaluate_sample(problem, sample_points(problem.space, budget, seed, step))
+
+
+def evaluate_sample(problem: Problem, x: Floats) -> Sample:
+    """At these points of the unit cube."""
+    values, residuals = problem.measure(problem.space.to_box(x))
+    return Sample(x, values, None, residuals)

@@ -32,6 +32,7 @@ class Lane(Record):
     slot: int
     waiting: bool  # For the values of its trials.
     reads_constraints: bool
+    reads_log: bool  # Rather than its trials' costs, so that it can run again while they are pending.
     # When it may run.
     opens_at: int
     asleep: bool

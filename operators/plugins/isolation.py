@@ -17,7 +17,7 @@ _OPERATORS_FIELDS = (
     *("archive", "archived", "frame", "hint", "hint_covariance", "hint_weight", "confidence", "retired"),
 )
 _ENGINES_FIELDS = tuple(name for name in field_names(Island) if name not in (*_OPERATORS_FIELDS, "shared", "rng"))
-_SMALL_FIELDS = ("best_x", "best_values", "integer_steps", "islands")
+_SMALL_FIELDS = ("best_x", "best_values", "integer_steps", "choices", "islands")
 
 # Copying these would cost more than most operators do, so they are copied only for one that reads them.
 LARGE_FIELDS = tuple(name for name in field_names(Shared, arrays_only=True) if name not in _SMALL_FIELDS)

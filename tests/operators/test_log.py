@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from optloom import Pipeline, Problem
-from optloom.operators import Episode
+from optloom.operators import Episode, take_sample
+from optloom.operators.engine.episode import problem_episode
 from optloom.operators.engine.evaluations import Evaluations
 from optloom.operators.engine.log import DONE, FAILED, NO_ISLAND, PENDING, TOLD
 from optloom.problems import Space
@@ -73,3 +74,42 @@ def test_a_long_episode_keeps_a_bounded_log():
     episode = Episode(problem.space, 50_000, 0, Pipeline.parse("de"))
     episode.advance(problem)
     assert episode.log.entries().ids.tolist() == list(range(50_000 - 1024, 50_000))
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_log_holds_residuals_beside_constraints(vectorized, sampled):
+    def residuals(x):
+        return np.where(x[..., :1] > 4, np.nan, np.concatenate([x - 1, x**2], axis=-1))
+
+    problem = Problem(residuals, [(-5, 5)] * 3, residuals=True, vectorized=vectorized, constraints=lambda x: x + 4)
+    sample = take_sample(problem, 300, 0) if sampled else None
+    episode = Episode(problem.space, 300, 0, Pipeline.parse("de"), sample=sample)
+    episode.advance(problem)
+    kept = episode.log.entries()
+    expected = residuals(kept.points)
+    np.testing.assert_equal(episode.log.residuals(kept.ids), expected)
+    np.testing.assert_allclose(kept.values, np.column_stack([(expected**2).sum(axis=1) / 2, kept.points + 4]))
+    assert len(kept.ids) == 300 and (kept.status == FAILED).any()
+
+
+def test_many_residuals_shorten_the_log():
+    problem = Problem(lambda x: np.full(100_000, x[0]), [(-5, 5)] * 3, residuals=True)
+    episode = Episode(problem.space, 600, 0, Pipeline.parse("de"))
+    episode.advance(problem)
+    kept = episode.log.entries()
+    assert len(kept.ids) == 128 and (episode.log.residuals(kept.ids[-9:])[:, -1] == kept.points[-9:, 0]).all()
+
+
+@pytest.mark.parametrize("noise_free", [None, lambda x: x @ x + np.sin(9 * x).sum()])
+def test_the_record_of_islands_agrees_with_the_log(noise_free):
+    problem = Problem(lambda x: x @ x + np.sin(9 * x).sum(), [(-5, 5)] * 3, noise_free=noise_free)
+    episode = problem_episode(problem, Pipeline.parse("start > bfgs > hop | start > cma > ipop"), 1000, 0)
+    episode.advance(problem)
+    outcome, islands = episode.outcome(), episode.log.entries().island
+    record = outcome.islands
+    assert record.improvers.tolist() == islands[outcome.trace.evaluations - 1].tolist()
+    assert 32 <= len(record.spent) <= 65 and record.spent[-1].sum() == 1000
+    assert record.spent.tolist() == [[(islands[: row.sum()] == i).sum() for i in (0, 1, -1)] for row in record.spent]
+    for counts, island in zip(record.restarts, episode._driver.program.islands, strict=True):
+        assert len(counts) == min(island.restarts, 32) and (np.diff(counts) > 0).all()

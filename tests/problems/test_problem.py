@@ -91,6 +91,12 @@ def test_every_form_of_constraint_is_feasible_from_zero_up():
     assert problem.evaluate(POINTS[:2]).tolist() == [[7, 0, 9, 8, 4, 4, 3, 3], [21, 2, 7, 14, 24, -16, -1, -5]]
 
 
+def test_an_equality_is_two_adjacent_values():
+    constraints = [{"type": "eq", "fun": lambda x: x - 1}, NonlinearConstraint(lambda x: x, [0, 3], [9, 3])]
+    values = Problem(sum, BOX, constraints=constraints).evaluate(POINTS[:1])[0, 1:]
+    assert np.allclose(values, [1e-6, 1e-6, 1 + 1e-6, 1e-6 - 1, 1, 8, 1e-6 - 1, 1 + 1e-6], rtol=1e-12, atol=0)
+
+
 def test_scipy_constraints_get_single_points_beside_a_vectorized_objective():
     constraints = [lambda x: x[:, ::-1], {"type": "ineq", "fun": lambda x: x[1]}]
     problem = Problem(lambda x: x[:, 0], BOX, vectorized=True, constraints=constraints)
@@ -100,8 +106,7 @@ def test_scipy_constraints_get_single_points_beside_a_vectorized_objective():
 @pytest.mark.parametrize(
     ("constraint", "cause"),
     [
-        ({"type": "eq", "fun": sum}, "equality"),
-        (NonlinearConstraint(sum, 1, 1), "equality"),
+        (NonlinearConstraint(sum, np.inf, np.inf), "same finite number"),
         (NonlinearConstraint(sum, 2, 1), "below"),
         (NonlinearConstraint(sum, [0, 0], 1), "2 limits"),
         ({"fun": sum}, "must look like"),
