@@ -1,4 +1,4 @@
-"""Tells when Numba compiles, or loads compiled code."""
+"""Tells when Numba compiles or loads compiled code, and when it has hidden a Ctrl-C."""
 
 from numba.core import event
 
@@ -13,3 +13,11 @@ class CompilerListener(event.Listener):  # type: ignore[misc]
 
     def stop_listening(self) -> None:
         event.unregister(_COMPILING, self)
+
+
+def raise_if_interrupt(error: BaseException | None) -> None:
+    """Numba wraps a Ctrl-C that arrives as a kernel returns in a `SystemError`, and may do so more than once."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+        if isinstance(error, KeyboardInterrupt):
+            raise error from None
