@@ -1,7 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install rollout test lint wheel
+# Every folder of the package, through tests that start no Ray.
+QUICK := tests/test_layout.py tests/test_doctests.py tests/test_documented_names.py tests/jit \
+	$(patsubst %,tests/problems/test_%.py,problem space measures recheck files real_world) \
+	$(patsubst %,tests/features/test_%.py,designer_features landscape) \
+	$(patsubst %,tests/operators/test_%.py,engine log scoring control) \
+	$(patsubst %,tests/agents/test_%.py,policy storage construction) \
+	$(patsubst %,tests/rollout/test_%.py,solvers scheduling store) \
+	$(patsubst %,tests/rollout/minimize/test_%.py,minimize optimizer) \
+	tests/rollout/training/test_released_trainings.py
+
+.PHONY: install rollout quick test lint wheel
 
 install: .venv/installed
 
@@ -12,6 +22,9 @@ install: .venv/installed
 
 rollout: install
 	$(BIN)/python scripts/rollout.py $(ARGS)
+
+quick: install
+	$(BIN)/pytest $(QUICK) $(ARGS)
 
 test: install
 	$(BIN)/pytest $(ARGS)
