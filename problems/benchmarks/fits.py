@@ -90,9 +90,8 @@ def _misfit(x: Floats, reals: Floats, ints: Ints, out: Floats) -> None:
                     value += p[1 + peak] * math.exp(-p[5 + peak] * (t - p[8 + peak]) ** 2)
             elif model == Model.RATKOWSKY:
                 value = p[0] / (1 + math.exp(p[1] - p[2] * t)) ** (1 / p[3])
-            elif (
-                model == Model.SOLAR_CELL
-            ):  # photocurrent, two resistances; then each diode's microamperes and ideality
+            elif model == Model.SOLAR_CELL:
+                # photocurrent, two resistances; then each diode's microamperes and ideality
                 junction = t + observed * p[1]
                 value = p[0] - junction / p[2]
                 for diode in range(3, len(p), 2):

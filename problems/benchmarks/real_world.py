@@ -8,18 +8,7 @@ from ..arrays import Floats, Ints
 from ..budgets import DEFAULT_BUDGET_PER_VARIABLE
 from ..compiled import CompiledObjective
 from ..problem import Problem
-from .designs import (
-    beam_cost,
-    beam_margins,
-    reducer_margins,
-    reducer_weight,
-    spring_margins,
-    spring_weight,
-    truss_margins,
-    truss_volume,
-    vessel_cost,
-    vessel_margins,
-)
+from . import designs
 from .fits import Fit, Model
 
 Pairs = Sequence[tuple[float, float]]
@@ -72,27 +61,28 @@ def real_world_problems() -> list[Problem]:
     diode = [(0, 1), (1, 2)]
     # fmt: off
     return [
-        _design("speed-reducer", reducer_weight, reducer_margins,
+        _design("speed-reducer", designs.reducer_weight, designs.reducer_margins,
                 [(2.6, 3.6), (0.7, 0.8), (17, 28), (7.3, 8.3), (7.3, 8.3), (2.9, 3.9), (5, 5.5)],
                 2994.4244657567, [3.5, 0.7, 17, 7.3, 7.7153199, 3.3505409, 5.2866545]),
         _cluster(5, -9.103852415708),
         _fit("solar-single-diode", Model.SOLAR_CELL, cell + diode,
              9.860218778914e-4, [0.76077553, 0.03637709, 53.71852, 0.32302080, 1.48118358]),
-        _design("spring", spring_weight, spring_margins, [(0.05, 2), (0.25, 1.3), (2, 15)],
+        _design("spring", designs.spring_weight, designs.spring_margins, [(0.05, 2), (0.25, 1.3), (2, 15)],
                 0.012665232788, [0.05168906, 0.35671774, 11.288966]),
         _cluster(7, -16.505384168012),
         _fit("kowalik", Model.KOWALIK, [(-5, 5)] * 4,
              3.0750560385e-4, [0.19280693, 0.19128233, 0.12305651, 0.13606233]),
-        _design("pressure-vessel", vessel_cost, vessel_margins, [(0, 99), (0, 99), (10, 200), (10, 200)],
+        _design("pressure-vessel", designs.vessel_cost, designs.vessel_margins,
+                [(0, 99), (0, 99), (10, 200), (10, 200)],
                 5885.3327736165, [0.77816864, 0.38464916, 40.31961872, 200]),
         _cluster(10, -28.422531893438),
         _fit("fm-sound", Model.FM_SOUND, [(-6.4, 6.35)] * 6, 0.0, [1, 5, -1.5, 4.8, 2, 4.9]),
-        _design("welded-beam", beam_cost, beam_margins, [(0.125, 2), (0.1, 10), (0.1, 10), (0.1, 2)],
+        _design("welded-beam", designs.beam_cost, designs.beam_margins, [(0.125, 2), (0.1, 10), (0.1, 10), (0.1, 2)],
                 1.6702177263, [0.19883231, 3.3373653, 9.19202432, 0.19883231]),
         _cluster(13, -44.326801419534),
         _fit("meyer", Model.MEYER, [(0.001, 1), (1000, 10_000), (100, 1000)],
              87.945855171, [5.6096364710e-3, 6181.3463463, 345.22363462]),
-        _design("three-bar-truss", truss_volume, truss_margins, [(0, 1), (0, 1)],
+        _design("three-bar-truss", designs.truss_volume, designs.truss_margins, [(0, 1), (0, 1)],
                 263.8958433765, [0.78867513, 0.40824829]),
         _fit("osborne-1", Model.OSBORNE_1, [(0, 1), (0, 5), (-5, 0), (0, 0.1), (0, 0.1)],
              5.4648946975e-5, [0.37541005, 1.93584691, -1.46468714, 0.01286753464, 0.02212269966]),

@@ -49,19 +49,14 @@ class Pool:
         return ticket()
 
     def as_completed(
-        self,
-        function: Callable[..., Value],
-        argument_tuples: Iterable[Sequence[Any]],
-        *,
-        num_cpus: float = 1,
-        num_gpus: float = 0,
+        self, function: Callable[..., Value], argument_tuples: Iterable[Sequence[Any]], **options: Any
     ) -> Iterator[tuple[int, Value]]:
-        """Yield (index, result) as calls end. A call whose process dies is tried `ATTEMPTS` times in all."""
+        """Yield (index, result) as calls end, with `submit`'s options. One whose process dies gets `ATTEMPTS` tries."""
         waiting = enumerate(argument_tuples)
         flying: dict[Any, tuple[int, Sequence[Any], int]] = {}
 
         def launch(index: int, arguments: Sequence[Any], attempt: int) -> None:
-            flying[self.submit(function, arguments, num_cpus=num_cpus, num_gpus=num_gpus)] = index, arguments, attempt
+            flying[self.submit(function, arguments, **options)] = index, arguments, attempt
 
         while True:
             for index, arguments in islice(waiting, max(self.window - len(flying), 0)):
@@ -80,13 +75,8 @@ class Pool:
                     yield index, value
 
     def map(
-        self,
-        function: Callable[..., Value],
-        argument_tuples: Iterable[Sequence[Any]],
-        *,
-        num_cpus: float = 1,
-        num_gpus: float = 0,
+        self, function: Callable[..., Value], argument_tuples: Iterable[Sequence[Any]], **options: Any
     ) -> list[Value]:
         """`function(*arguments)` for each tuple, in order."""
-        results = dict(self.as_completed(function, argument_tuples, num_cpus=num_cpus, num_gpus=num_gpus))
+        results = dict(self.as_completed(function, argument_tuples, **options))
         return [results[index] for index in range(len(results))]
