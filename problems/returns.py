@@ -31,6 +31,15 @@ def as_numbers(value: Any, source: str) -> Floats:
     raise InputError(f"{source} must return real numbers, but returned {shown} ({type(value).__name__}){hint}")
 
 
+def read_array(name: str, given: Any) -> Floats:
+    """`as_numbers` for an argument."""
+    try:
+        return as_numbers(given, name)
+    except InputError:
+        shown = " ".join(repr(given)[:60].split())
+        raise InputError(f"{name} must be real numbers in rows of one length, not {shown}") from None
+
+
 def as_cost(value: Any) -> float:
     array = as_numbers(value, "the objective")
     if array.size != 1:

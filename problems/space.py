@@ -1,57 +1,33 @@
-"""The search box, and the mapping to it from the unit cube in which all searching happens."""
+"""The variables of a problem, their bounds, and the box that is searched."""
 
+import copy
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..jit.kernels import kernel
 from .arrays import Flags, Floats
 from .errors import InputError
+from .returns import read_array
+from .unit_cube import LOG, START, STOP, map_to_box
+from .variables import Variables
 
 MAX_DIM = 10_000
-
-# Rows of `Space.table`. A unit coordinate runs from START to STOP: in logarithms for a log-scaled variable, and half
-# a step past the bounds for an integer, so that the end values get cells as wide as the others.
-_LOWER, _UPPER, _START, _STOP, _INTEGER, _LOG, _ALL_PLAIN = range(7)
-
-
-@kernel
-def map_to_box(table: Floats, unit: Floats, out: Floats) -> None:
-    """Write the box points of `unit` (n, free_dim) to `out` (n, dim). Even NaN lands inside the box."""
-    plain = table[_ALL_PLAIN, 0] != 0
-    for row in range(unit.shape[0]):
-        if plain:
-            for i in range(table.shape[1]):
-                lower, upper, share = table[_LOWER, i], table[_UPPER, i], unit[row, i]
-                # This form is exact at both ends, and never computes the width, which can overflow.
-                value = lower * (1 - share) + upper * share
-                value = value if value > lower else lower
-                out[row, i] = value if value < upper else upper
-            continue
-        column = 0
-        for i in range(table.shape[1]):
-            lower, upper = table[_LOWER, i], table[_UPPER, i]
-            value = lower
-            if lower < upper:
-                share = unit[row, column]
-                column += 1
-                if share >= 1:
-                    value = upper
-                elif share > 0:
-                    value = table[_START, i] * (1 - share) + table[_STOP, i] * share
-                    if table[_LOG, i]:
-                        value = np.exp(value)
-                    if table[_INTEGER, i]:
-                        value = np.floor(value + 0.5)
-            out[row, i] = min(max(value, lower), upper)
+HUGE = 1e6  # Bounds this many times as far apart as the size of x0, or as 1, only stand for none.
+REACH = 2.0  # The first box of an open variable: this many times the size of x0 to either side.
+_LARGEST, _LARGEST_INTEGER = 1e150, 2.0**52  # Where open bounds end.
 
 
 class Space:
     """Bounds, as (lower, upper) pairs or SciPy's `Bounds`, with one flag per variable for integers and log scales.
 
-    An `unordered` variable is an integer whose values only name options.
+    An `unordered` variable is an integer whose values only name options. A dict of `Real`, `Integer` and `Choice`
+    says all that by itself, and gives the `variables` names.
+
+    The search happens in the box from `lower` to `upper`. It equals the `limits`, which are the given bounds, except
+    for `open` variables, whose bounds are infinite or huge. There it lies around `x0`, and a search makes it grow.
     The unit cube has one axis for each free variable, which is one with lower < upper.
     """
 
@@ -61,38 +37,121 @@ class Space:
         integrality: ArrayLike | None = None,
         log_scale: ArrayLike | None = None,
         unordered: ArrayLike | None = None,
+        x0: Any = None,
     ) -> None:
+        self.variables = named = Variables(bounds) if isinstance(bounds, Mapping) else None
+        if named:
+            if not (integrality is None and log_scale is None and unordered is None):
+                raise InputError("named variables take no integrality or log_scale; use Integer, Choice and log=True")
+            bounds, integrality, log_scale, unordered = named.bounds, named.integer, named.log, named.unordered
         lower, upper = _read_bounds(bounds)
         self.dim = len(lower)
-        choice = _read_flags("unordered", unordered, self.dim)
-        integer = _read_flags("integrality", integrality, self.dim) | choice
-        log = _read_flags("log_scale", log_scale, self.dim)
-        self.lower = np.where(integer, np.ceil(lower), lower)
-        self.upper = np.where(integer, np.floor(upper), upper)
+        self.unordered = _read_flags("unordered", unordered, self.dim)
+        self.whole = _read_flags("integrality", integrality, self.dim) | self.unordered
+        self.log = _read_flags("log_scale", log_scale, self.dim)
+        self.limits = np.where(self.whole, [np.ceil(lower), np.floor(upper)], [lower, upper])
+        infinite = np.isinf(self.limits).any(axis=0)
         for wrong, cause in (
-            (~(np.isfinite(lower) & np.isfinite(upper)), "both must be finite"),
+            (~((lower < np.inf) & (upper > -np.inf)), "they must be finite numbers, or None for an open end"),
             (lower > upper, "the lower one is above the upper one"),
-            (self.lower > self.upper, "it is an integer, and they hold none"),
-            (log & (lower <= 0), "a log scale needs positive ones"),
-            (log & choice, "its values have no order, and so no log scale"),
+            (self.limits[0] > self.limits[1], "it is an integer, and they hold none"),
+            (self.log & (lower <= 0), "a log scale needs positive ones"),
+            (self.unordered & (self.log | infinite), "its values have no order, and so no log scale or open end"),
+            (infinite & (x0 is None), "both must be finite, unless `minimize` gets an x0, which sets the scale"),
         ):
             if wrong.any():
                 i = int(wrong.argmax())
-                raise InputError(f"variable {i} has the bounds ({lower[i]:g}, {upper[i]:g}): {cause}")
+                raise InputError(f"{self.label(i)} has the bounds ({lower[i]:g}, {upper[i]:g}): {cause}")
+        self.free = self.limits[0] < self.limits[1]
+        self.free_dim = int(self.free.sum())
+        self.integer = self.whole[self.free]
+        self.x0 = None if x0 is None else self.read_points("x0", x0)
+        self.open = infinite
+        if self.x0 is not None and len(self.x0):
+            huge = self.limits[1] / HUGE - self.limits[0] / HUGE > np.maximum(abs(self.x0).max(axis=0), 1)
+            self.open = infinite | (huge & ~self.log & ~self.unordered)
+        elif infinite.any():
+            raise InputError(f"{self.label(int(infinite.argmax()))} has an open bound, but x0 holds no point")
+        self.lower: Floats = self.limits[0]
+        self.upper: Floats = self.limits[1]
+        if self.x0 is not None and self.open.any():
+            self.lower, self.upper = np.where(self.open, [self.x0.min(axis=0), self.x0.max(axis=0)], self.limits)
+            self.lower, self.upper = self._grown(self.x0[0], REACH * self.scale)
+        self._set_box(self.lower, self.upper)
 
-        self._free = self.lower < self.upper
-        self.free_dim = int(self._free.sum())
-        self.integer = integer[self._free]
-        self.choices = (self.upper * choice - self.lower * choice + choice)[self._free].astype(np.int64)
-        ends = np.array([self.lower - 0.5 * integer, self.upper + 0.5 * integer])
-        np.log(ends, out=ends, where=log)
-        plain = self._free.all() and not (integer | log).any()
-        self.table = np.array([self.lower, self.upper, *ends, integer, log, np.full(self.dim, plain)], dtype=float)
+    def _set_box(self, lower: Floats, upper: Floats) -> None:
+        self.lower, self.upper = lower, upper
+        self.choices = (np.where(self.unordered, upper / 2 - lower / 2 + 0.5, 0) * 2)[self.free].astype(np.int64)
+        ends = self.warped(np.array([lower - 0.5 * self.whole, upper + 0.5 * self.whole]))
+        plain = self.free.all() and not (self.whole | self.log).any()
+        self.table = np.array([lower, upper, *ends, self.whole, self.log, np.full(self.dim, plain)], dtype=float)
+
+    @property
+    def scale(self) -> Floats:
+        """The first guess at the length of a step along each open variable, `warped`."""
+        assert self.x0 is not None
+        size = abs(self.x0).max(axis=0)
+        return np.where(self.log | (size < 1 / _LARGEST), 1.0, size)
+
+    def warped(self, x: Floats) -> Floats:
+        """With logarithms for the variables on a log scale."""
+        return np.asarray(np.log(x, out=np.array(x, float), where=self.log))
+
+    def moved(self, x: Floats, steps: Floats) -> Floats:
+        """The points at these `warped` steps from `x`, as far as the limits allow."""
+        largest = np.maximum(np.where(self.whole, _LARGEST_INTEGER, _LARGEST), abs(x))
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends = np.where(self.log, x * np.exp(steps), x + steps).clip(-largest, largest)
+        return np.asarray(
+            np.where(self.whole, np.where(steps > 0, np.ceil(ends), np.floor(ends)), ends).clip(*self.limits)
+        )
+
+    def grown(self, centre: Floats, radius: Floats) -> "Space":
+        """A copy whose box also holds what lies within the `warped` radius of `centre`."""
+        space = copy.copy(self)
+        space._set_box(*self._grown(centre, radius))
+        return space
+
+    def _grown(self, centre: Floats, radius: Floats) -> tuple[Floats, Floats]:
+        return np.minimum(self.lower, self.moved(centre, -radius)), np.maximum(self.upper, self.moved(centre, radius))
+
+    def label(self, i: int) -> str:
+        return f"variable {self.variables.names[i]!r}" if self.variables else f"variable {i}"
+
+    def shown(self, x: Floats) -> Any:
+        """As the user's functions and results have it: a dict if the variables have names."""
+        return self.variables.named(x) if self.variables else x
+
+    def read_rows(self, source: str, given: Any) -> Floats:
+        """One point or several, as the user gives them, as (n, dim)."""
+        if self.variables:
+            return self.variables.rows(source, given)
+        x = read_array(source, given)
+        if not x.size or (self.dim == 1 and x.ndim < 2):
+            return x.reshape(-1, self.dim)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.dim:
+            raise InputError(
+                f"{source} must be a point of {self.dim} numbers, or one in each row, not of shape {x.shape}"
+            )
+        return x.reshape(-1, self.dim)
+
+    def read_points(self, source: str, given: Any) -> Floats:
+        return self.checked(source, self.read_rows(source, given))
+
+    def checked(self, source: str, x: Floats) -> Floats:
+        """These rows, if they are points of the space."""
+        lower, upper = self.limits
+        for row, i in np.argwhere(~((lower <= x) & (x <= upper) & np.isfinite(x))):
+            bounds = f"({lower[i]:g}, {upper[i]:g})"
+            raise InputError(f"{source} has {x[row, i]} for {self.label(i)}, outside its bounds {bounds}")
+        for row, i in np.argwhere(self.whole & (x != x.round())) if self.integer.any() else ():
+            raise InputError(f"{source} has {x[row, i]} for {self.label(i)}, which is an integer")
+        return x
 
     @property
     def unit_steps(self) -> Floats:
         """The width of one integer step along each free variable (the mean width on a log scale); 0 if continuous."""
-        half_count = (self.upper / 2 - self.lower / 2 + 0.5)[self._free]
+        half_count = (self.upper / 2 - self.lower / 2 + 0.5)[self.free]
         return np.where(self.integer, 0.5 / half_count, 0.0)
 
     @property
@@ -100,7 +159,7 @@ class Space:
         """How many points there are, unless a free variable is continuous."""
         if not self.integer.all():
             return None
-        return math.prod(int(upper) - int(lower) + 1 for lower, upper in zip(self.lower, self.upper, strict=True))
+        return math.prod(int(upper) - int(lower) + 1 for lower, upper in np.nan_to_num(self.limits).T)
 
     def to_box(self, unit: ArrayLike) -> Floats:
         """(n, free_dim) to (n, dim), or one point to one point."""
@@ -115,8 +174,8 @@ class Space:
         """The inverse of `to_box`. An integer goes to the middle of its cell, a point outside to the nearest inside."""
         if np.shape(x)[-1:] != (self.dim,):
             raise InputError(f"expected points of {self.dim} variables, not the shape {np.shape(x)}")
-        points = np.clip(np.asarray(x, dtype=float), self.lower, self.upper)[..., self._free]
-        start, stop, log = self.table[[_START, _STOP, _LOG]][:, self._free]
+        points = np.clip(np.asarray(x, dtype=float), self.lower, self.upper)[..., self.free]
+        start, stop, log = self.table[[START, STOP, LOG]][:, self.free]
         np.log(points, out=points, where=log != 0)
         size = np.maximum(np.maximum(abs(start), abs(stop)), np.finfo(float).tiny)
         scale = np.ldexp(1.0, -np.frexp(size)[1])  # a power of two: exact, and keeps the width from overflowing
@@ -129,7 +188,8 @@ def _read_bounds(bounds: Any) -> tuple[Floats, Floats]:
     try:
         if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
             bounds = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))
-        pairs = np.array(bounds if hasattr(bounds, "__len__") else list(bounds), dtype=float)
+        given = np.array(bounds if hasattr(bounds, "__len__") else list(bounds))
+        pairs = given.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError("bounds must be a (lower, upper) pair of numbers per variable, as in [(-5, 5)] * 3") from error
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
@@ -138,6 +198,8 @@ def _read_bounds(bounds: Any) -> tuple[Floats, Floats]:
         )
     if len(pairs) > MAX_DIM:
         raise InputError(f"{len(pairs):,} variables are more than the limit of {MAX_DIM:,}")
+    if given.dtype == object:
+        pairs = np.where(np.equal(given, np.array(None)), [-np.inf, np.inf], pairs)
     return pairs[:, 0], pairs[:, 1]
 
 

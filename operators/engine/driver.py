@@ -62,7 +62,7 @@ class Driver:
         self._engine, self._address = new_engine(
             log.address,
             (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
-            (np.array(space.table), *compiled, bool(noisy), noisy is not None),
+            (*compiled, bool(noisy), noisy is not None),
             (seen.x[order], seen.keys[order], typical_cost, HISTORY * has_plugin),
             (mode, program.plan.controls, hidden, heads, self._inputs, self._actions),
         )

@@ -64,7 +64,10 @@ class Evaluations:
     ) -> None:
         capacity = 1 << (max(min(keep, budget, _MOST_COORDINATES // space.dim), 2) - 1).bit_length()
         combinations = min(space.combinations or 0, _COUNTLESS) if exhaustive else 0
-        centre, axes = space.to_box(np.full(space.free_dim, 0.5)), (np.array(space.unit_steps, float), space.choices)
+        centre, axes = (
+            space.to_box(np.full(space.free_dim, 0.5)),
+            (space.table.copy(), space.unit_steps, space.choices.copy()),
+        )
         self.log, self.address = open_log(budget, batch, axes, centre, capacity, recall, combinations)
 
     @property

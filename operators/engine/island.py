@@ -39,6 +39,7 @@ class Shared(Traits):
     evaluations: int
     batch: int
     islands: Indices  # Addresses, for `library.common.neighbour`.
+    space: Matrix  # The table that maps the unit cube to the box.
     integer_steps: Vector  # The width of one step of each integer variable; 0 for the others.
     choices: Indices  # The number of options of each variable whose values have no order; 0 for the others.
     constraints: int

@@ -90,11 +90,17 @@ def is_exhausted(log: Log) -> bool:
 
 @kernel
 def open_log(
-    budget: int, batch: int, axes: tuple[Floats, Ints], centre: Floats, capacity: int, indexed: bool, combinations: int
+    budget: int,
+    batch: int,
+    axes: tuple[Floats, Floats, Ints],
+    centre: Floats,
+    capacity: int,
+    indexed: bool,
+    combinations: int,
 ) -> tuple[Log, int]:
     """`capacity` is a power of two, and `centre` the best point until there is one."""
     log, shared = new(Log), new(Shared)
-    shared.integer_steps, shared.choices = axes
+    shared.space, shared.integer_steps, shared.choices = axes
     shared.dim, shared.budget, shared.batch = len(shared.choices), budget, batch
     shared.best_x, shared.best_cost, shared.best_values = np.full(shared.dim, 0.5), np.inf, np.full(1, np.nan)
     shared.best_frame, shared.log = np.empty((0, 0)), address_of(log)

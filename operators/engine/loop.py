@@ -7,7 +7,7 @@ import numpy as np
 from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import Table, address_of, borrow, call, new
 from ...problems.arrays import Floats, Ints
-from ...problems.space import map_to_box
+from ...problems.unit_cube import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
 from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
 from .log import RESTARTS_KEPT, Log, copy_values, is_exhausted, make_room, propose, row_of, settle, tell
@@ -60,7 +60,7 @@ def new_island(log: int, rng: Any, index: int, wants_population: bool) -> tuple[
 def new_engine(
     log: int,
     program: tuple[Table[Slot], Table[Lane], Floats, Ints, Ints],
-    problem: tuple[Floats, int, Floats, Ints, bool, bool],
+    problem: tuple[int, Floats, Ints, bool, bool],
     sample: tuple[Floats, Floats, float, int],
     controller: tuple[int, Table[Control], Floats, Floats, Floats, Floats],
 ) -> tuple[Engine, int]:
@@ -70,7 +70,7 @@ def new_engine(
     engine.log_pace, engine.undecided = np.nan, True
     engine.slots, engine.lanes, engine.knobs, engine.registers, shared.islands = program
     engine.integer_knobs = engine.knobs.view(np.int64)
-    engine.space, engine.objective, engine.reals, engine.ints, shared.noisy, shared.noise_known = problem
+    engine.objective, engine.reals, engine.ints, shared.noisy, shared.noise_known = problem
     engine.control, engine.controls, engine.hidden, engine.heads, engine.inputs, engine.actions = controller
     shared.sample_x, shared.sample_cost, engine.typical_cost, history = sample
     shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
@@ -230,7 +230,7 @@ def _propose_trials(engine: Engine, island: Island, points: Floats) -> None:
     for index in range(island.trial.size):
         value = flat[index] if flat[index] > 0.0 else 0.0
         flat[index] = value if value < 1.0 else 1.0
-    map_to_box(engine.space, island.trial[: len(points)], points)
+    map_to_box(engine.shared.space, island.trial[: len(points)], points)
     propose(engine.log, island.trial, points, island.index, True, island.trial_ids)
 
 
@@ -238,7 +238,7 @@ def _propose_trials(engine: Engine, island: Island, points: Floats) -> None:
 def _collect(engine: Engine) -> Floats:
     """Enter the waiting islands' trials in the log, as far as the budget goes. Returns the new ones, in the box."""
     log, shared, lanes = engine.log, engine.shared, engine.lanes
-    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), engine.space.shape[1]))
+    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), shared.space.shape[1]))
     first, filled = log.count, 0
     make_room(log, len(points))
     for index in range(len(lanes)):

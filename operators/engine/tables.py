@@ -91,7 +91,6 @@ class Engine(Struct):
     target: float
     pending: int  # Trials that wait for their values.
     # The problem. `objective` is 0 when Python evaluates.
-    space: Matrix
     objective: int
     reals: Vector
     ints: Indices

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from optloom.problems import InputError, Space
+from optloom.problems.unit_cube import snap_to_cells
 from scipy.optimize import Bounds
 
 LARGEST = np.finfo(float).max
@@ -72,3 +73,12 @@ def test_log_scales():
     assert space.to_box([0.5, 0.5]) == pytest.approx([1e-2, 22])
     points = np.column_stack([np.geomspace(1e-6, 1e2, 1000), np.arange(1, 1001)])
     np.testing.assert_allclose(space.to_box(space.to_unit(points)), points, rtol=1e-13)
+
+
+def test_snapping_equals_the_way_to_the_box_and_back():
+    space = Space([(1, 900), (3, 3), (-2, 5), (0, 1), (0, 3)], [1, 1, 1, 0, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 1])
+    for unit in np.random.default_rng(0).uniform(-0.1, 1.1, (200, 4)):
+        expected = np.where(space.integer, space.to_unit(space.to_box(unit)), unit)
+        snap_to_cells(space.table, unit)
+        assert unit == pytest.approx(expected, abs=1e-15)
+    assert space.choices.tolist() == [0, 0, 0, 4]
