@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 from optloom.operators import Step, all_operators
-from optloom.operators.engine.log import open_log
+from optloom.operators.engine.evaluations import Evaluations
 from optloom.operators.engine.loop import new_island
 from optloom.operators.plugins.entries import bind
+from optloom.problems import Problem
 
 
 class Bench:
     """One island outside the engine, whose operators are called by hand."""
 
     def __init__(self, x, cost=None, seed=0, budget=10_000, batch=1):
-        dim = np.shape(x)[1]
-        self.log, address = open_log(budget, batch, np.zeros(dim), np.zeros(dim), 2, False, 0)
+        evaluations = Evaluations(Problem(sum, [(0, 1)] * np.shape(x)[1]).space, budget, batch, keep=2)
+        self.log, address = evaluations.log, evaluations.address
         self.shared, (self.island, _) = self.log.shared, new_island(address, np.random.default_rng(seed), 0, True)
         self.island.x, self.island.cost = x, np.arange(len(x)) if cost is None else cost
         self.memories = {}
