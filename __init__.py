@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .operators import Pipeline as Pipeline
     from .operators import operator as operator
     from .operators.plugins.conformance import check_operator as check_operator
+    from .operators.plugins.features import feature as feature
     from .problems import Problem as Problem
     from .problems import suite as suite
     from .problems.packets import RuleSet as RuleSet
@@ -37,6 +38,7 @@ _HOMES = {
     "check_operator": ".operators.plugins.conformance",
     "compare": ".rollout.reporting.comparison",
     "export": ".rollout.reporting.exports",
+    "feature": ".operators.plugins.features",
     "load": ".rollout.storage.results",
     "minimize": ".rollout.minimize",
     "operator": ".operators",

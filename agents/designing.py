@@ -1,35 +1,62 @@
 """From features to pipelines. On the CPU this does not import torch."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..features.designer import DESIGNER_FEATURES, designer_features
+from ..features.designer import designer_features
 from ..operators.engine.sample import Sample
 from ..operators.pipeline.text import Pipeline
+from ..operators.plugins.features import Feature, plugin_features
 from ..problems.arrays import Floats, Ints
 from ..problems.errors import InputError
-from .designer.decoder import PipelineWriting, Place, syntax_of
+from .designer.decoder import PipelineWriting, Place, Syntax, syntax_of
 from .designer.network import Transformer
+from .designer.record import CHOICE, Design
 from .designer.vocabulary import BLANK
 from .nn.decoding import Array, Choice, Scores, check_device, decode, greedy
-from .policy import Designer, Policy
+from .policy import USERS, Designer, Policy, input_names
 
 BATCH = 128  # rows whose keys and values stay in the processor's cache
 
 
-def sample_features(sample: Sample, budget: int) -> Floats:
-    """What the designer sees of a problem. Its dimension is the number of free variables."""
-    return designer_features(sample.x, sample.costs, sample.x.shape[1], budget)
+def sample_features(sample: Sample, budget: int, added: Sequence[Feature] | None = None) -> Floats:
+    """What the designer sees of a problem, under `input_names`. Its dimension is the number of free variables.
+
+    A worker is given the driver's `plugin_features` as `added`.
+    """
+    features = designer_features(sample.x, sample.costs, sample.x.shape[1], budget)
+    added = plugin_features() if added is None else added
+    return np.append(features, [own.of(sample.x, sample.values[:, 0]) for own in added]) if added else features
+
+
+def bounded_features(designer: Designer, features: ArrayLike) -> Floats:
+    """Rows of `sample_features`, with the users' brought into [-1, 1] by the designer's scales; NaN becomes 0."""
+    given, names = np.array(features, dtype=float), input_names()
+    for column, name in enumerate(names if given.shape[1:] == (len(names),) else ()):
+        if name.startswith(USERS):
+            centre, spread = designer.scales.get(name, (0.0, 1.0))
+            given[:, column] = np.nan_to_num(np.tanh((given[:, column] - centre) / spread))
+    if given.shape[1:] != (len(names),) or not np.isfinite(given).all():
+        raise InputError(f"features must be finite and of shape (n, {len(names)}), not {given.shape}")
+    return given
+
+
+def check_features(designer: Designer) -> None:
+    for name in sorted(set(designer.features) - set(input_names())):
+        if name.startswith(USERS) and designer.reads(name):
+            raise InputError(f"the policy reads the feature {name.removeprefix(USERS)!r}: load the plug-in that has it")
 
 
 def network_inputs(designer: Designer, features: ArrayLike) -> NDArray[np.float32]:
-    """The columns that the designer was trained on, by name. One that no longer exists reads 0."""
-    given = np.asarray(features, dtype=np.float32)
-    if given.ndim != 2 or given.shape[1] != len(DESIGNER_FEATURES) or not np.isfinite(given).all():
-        raise InputError(f"features must be finite and of shape (n, {len(DESIGNER_FEATURES)}), not {given.shape}")
-    names = list(DESIGNER_FEATURES)
+    """The columns that the designer was trained on, by name. A built-in one that no longer exists reads 0."""
+    check_features(designer)
+    given, names = bounded_features(designer, features), input_names()
     columns = [names.index(name) if name in names else -1 for name in designer.features]
-    return np.ascontiguousarray(np.pad(given, [(0, 0), (0, 1)])[:, columns])
+    return np.ascontiguousarray(np.pad(given, [(0, 0), (0, 1)])[:, columns], dtype=np.float32)
 
 
 def _scores(designer: Designer, inputs: NDArray[np.float32], device: str) -> Scores:
@@ -51,20 +78,70 @@ def _scores(designer: Designer, inputs: NDArray[np.float32], device: str) -> Sco
     return scores
 
 
-def write_pipelines(designer: Designer, features: ArrayLike, choose: Choice, device: str = "cpu") -> list[Pipeline]:
+def write_tokens(
+    designer: Designer, inputs: NDArray[np.float32], choose: Choice, device: str = "cpu"
+) -> list[NDArray[Any]]:
+    """For each row of `network_inputs`, the `CHOICE` at each step of its pipeline."""
     check_device(device)
-    syntax = syntax_of(designer.tokens)
+    syntax, rows = syntax_of(designer.tokens), []
     if not syntax.moves(Place())[0]:
         raise InputError("the policy knows too few of the registered operators to design a pipeline")
-    inputs, rows = network_inputs(designer, features), []
     for start in range(0, len(inputs), BATCH):
-        batch = inputs[start : start + BATCH]
-        decoding = decode(PipelineWriting(syntax, len(batch)), _scores(designer, batch, device), choose)
-        rows += [tuple(row) for row in decoding.actions.tolist()]
-    pipelines = {row: syntax.vocabulary.read(row) for row in set(rows)}
-    return [pipelines[row] for row in rows]
+        batch, choosing = inputs[start : start + BATCH], _Recording(choose)
+        decoding = decode(PipelineWriting(syntax, len(batch)), _scores(designer, batch, device), choosing)
+        steps = np.empty(decoding.actions.shape, CHOICE)
+        steps["token"], steps["probability"] = decoding.actions, np.exp(decoding.log_probabilities)
+        steps["runner_up"] = np.transpose(choosing.runners_up)
+        steps["runner_up_probability"] = np.exp(np.transpose(choosing.log_probabilities))
+        rows += [row[:length] for row, length in zip(steps, decoding.active.sum(axis=1).tolist(), strict=True)]
+    return rows
+
+
+class _Recording:
+    """A `Choice` that also notes the likeliest token among those that it passed over."""
+
+    def __init__(self, choose: Choice) -> None:
+        self._choose = choose
+        self.runners_up: list[Ints] = []
+        self.log_probabilities: list[Array] = []
+
+    def __call__(self, log_probabilities: Array) -> Array:
+        tokens, others, rows = (
+            self._choose(log_probabilities),
+            log_probabilities.copy(),
+            np.arange(len(log_probabilities)),
+        )
+        others[rows, tokens] = -np.inf
+        self.runners_up.append(others.argmax(axis=1))
+        self.log_probabilities.append(others[rows, self.runners_up[-1]])
+        return tokens
+
+
+@lru_cache(maxsize=1024)
+def _read(syntax: Syntax, tokens: tuple[int, ...]) -> tuple[Pipeline, str]:
+    pipeline = syntax.vocabulary.read(tokens)
+    return pipeline, str(pipeline)
+
+
+def write_pipelines(designer: Designer, features: ArrayLike, choose: Choice, device: str = "cpu") -> list[Pipeline]:
+    rows, syntax = (
+        write_tokens(designer, network_inputs(designer, features), choose, device),
+        syntax_of(designer.tokens),
+    )
+    return [_read(syntax, tuple(steps["token"].tolist()))[0] for steps in rows]
 
 
 def design(policy: Policy, features: ArrayLike, device: str = "cpu") -> list[Pipeline]:
     """The greedy pipeline for each row of `sample_features`. A row's result never depends on the other rows."""
     return write_pipelines(policy.designer, features, greedy, device)
+
+
+def recorded_designs(
+    designer: Designer, features: ArrayLike, evaluations: Sequence[int], device: str = "cpu"
+) -> list[tuple[Pipeline, Design]]:
+    """As `design`, with the record of each. `evaluations` are those that each episode has spent so far."""
+    inputs, syntax, designs = network_inputs(designer, features), syntax_of(designer.tokens), []
+    for row, steps, spent in zip(inputs, write_tokens(designer, inputs, greedy, device), evaluations, strict=True):
+        pipeline, text = _read(syntax, tuple(steps["token"].tolist()))
+        designs.append((pipeline, Design(text, spent, row, steps)))
+    return designs

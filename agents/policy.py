@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from ..features.designer import DESIGNER_FEATURES
 from ..operators.pipeline.text import Pipeline
+from ..operators.plugins.features import plugin_features
+from ..problems.arrays import Floats
 from ..problems.errors import InputError
 from .designer.network import TOKEN_WEIGHTS, random_weights, weight_shapes
 from .designer.vocabulary import BLANK, is_default_level, registry_tokens
@@ -21,6 +23,7 @@ POLICY_FILE = "policy.safetensors"  # in a training folder
 NEWCOMER_BIAS = -8.0
 # An operator that training never met is then mostly tried with its textbook knobs.
 DEFAULT_LEVEL_BIAS = 2.5
+USERS = "user."  # begins the name of a user's feature among a designer's
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,17 @@ class Designer:
     tokens: tuple[str, ...]
     features: tuple[str, ...]
     weights: Arrays
+    scales: dict[str, list[float]] = field(default_factory=dict)  # the centre and spread of each user's feature
+
+    def reads(self, feature: str) -> bool:
+        """Whether the feature can change a design."""
+        return feature in self.features and bool(self.weights["feature_in"][self.features.index(feature)].any())
+
+    def without(self, feature: str) -> "Designer":
+        """It designs as if the feature were always 0."""
+        rows = self.weights["feature_in"].copy()
+        rows[self.features.index(feature)] = 0
+        return replace(self, weights=self.weights | {"feature_in": rows})
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +51,11 @@ class Policy:
     designer: Designer
     controller: Arrays | None = None
     record: dict[str, Any] = field(default_factory=dict)  # how the weights were made
+
+
+def input_names() -> tuple[str, ...]:
+    """What a designer can read now: the built-in features, then the users'."""
+    return (*DESIGNER_FEATURES, *(USERS + added.name for added in plugin_features()))
 
 
 def untrained_designer(seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
@@ -47,22 +66,38 @@ def untrained_designer(seed: int = 0, examples: Iterable[Pipeline] = ()) -> Desi
 
 
 def extended(designer: Designer, seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
-    """The designer with the operators, knobs and levels that it did not know, all of them unlikely at first."""
+    """The designer with the operators, knobs, levels and features that it did not know. None changes a design yet."""
     fresh = [token for token in registry_tokens(examples) if token not in designer.tokens]
     rows = random_weights(1, len(fresh) + 1, np.random.default_rng(seed))
     rows["token_bias"][: len(fresh)] = [0.0 if is_default_level(token) else NEWCOMER_BIAS for token in fresh]
     grown = {name: np.concatenate([designer.weights[name], rows[name][: len(fresh)]]) for name in TOKEN_WEIGHTS}
-    return Designer((*designer.tokens, *fresh), designer.features, designer.weights | grown)
+    unread = [name for name in input_names() if name not in designer.features]
+    grown["feature_in"] = np.pad(designer.weights["feature_in"], [(0, len(unread)), (0, 0)])
+    features = (*designer.features, *unread)
+    return Designer((*designer.tokens, *fresh), features, designer.weights | grown, designer.scales)
+
+
+def with_scales(designer: Designer, features: Floats) -> Designer:
+    """From rows of `sample_features`, a scale for each user's feature that the designer does not read yet."""
+    scales = dict(designer.scales)
+    for name, column in zip(input_names(), features.T, strict=True):
+        if name.startswith(USERS) and not designer.reads(name) and len(values := column[np.isfinite(column)]):
+            low, centre, high = np.percentile(values, [25, 50, 75])
+            scales[name] = [float(centre), float(high - low or np.ptp(values) or 1.0)]
+    return replace(designer, scales=scales)
 
 
 def pack(policy: Policy) -> tuple[Arrays, dict[str, Any]]:
     arrays = with_prefix("designer", policy.designer.weights) | with_prefix("controller", policy.controller or {})
-    return arrays, {"tokens": policy.designer.tokens, "features": policy.designer.features, "made": policy.record}
+    header = {"tokens": policy.designer.tokens, "features": policy.designer.features, "made": policy.record}
+    return arrays, header | {"scales": policy.designer.scales}
 
 
 def unpack(arrays: Arrays, header: dict[str, Any], source: str | Path) -> Policy:
     try:
-        designer = Designer(tuple(header["tokens"]), tuple(header["features"]), under_prefix("designer", arrays))
+        scales = {name: [float(centre), float(spread)] for name, (centre, spread) in header.get("scales", {}).items()}
+        names = tuple(header["tokens"]), tuple(header["features"])
+        designer = Designer(*names, under_prefix("designer", arrays), scales)
         record = dict(header["made"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} is damaged: its list of tokens or features is missing") from error

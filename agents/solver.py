@@ -10,13 +10,16 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..operators.engine.outcome import IslandRecord
 from ..operators.engine.sample import Sample
 from ..operators.pipeline.text import Pipeline
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
 from ..problems.kinds.kind import Solution
 from ..problems.measures import Trace
-from .policy import Policy
+from .designer.record import Design
+from .designer.users import DesignFunction
+from .policy import Designer, Policy
 
 P_contra = TypeVar("P_contra", contravariant=True)
 
@@ -25,7 +28,7 @@ class SolverOptions(NamedTuple):
     """The arguments of `run` that choose the solver, as they were given."""
 
     pipeline: str | Pipeline | None = None
-    policy: str | os.PathLike[str] | Policy = "default"
+    policy: str | os.PathLike[str] | Policy | DesignFunction = "default"
     controller: bool | str | Callable[..., Any] | None = None
     baseline: str | Callable[..., Any] | None = None
     device: str = "cpu"
@@ -45,6 +48,7 @@ class Start(NamedTuple):
     pipeline: Pipeline | None = None
     sample: Sample | None = None
     features: Floats | None = None
+    designs: tuple[Design, ...] = ()
     seconds: float = 0.0  # that the episode has taken so far
 
 
@@ -65,6 +69,8 @@ class Solved:
     noisy: bool = False  # its costs are lucky draws
     probes: bytes = b""
     failed: bool = False
+    designs: Sequence[Design] = ()
+    islands: IslandRecord | None = None
 
     @classmethod
     def built(
@@ -90,6 +96,7 @@ class Solver(Protocol[P_contra]):
     settings: dict[str, Any]  # whatever decides the results, as JSON holds it
     files: Sequence[str] = ()  # the user's, which decide them too
     feature_names: Sequence[str] = ()
+    designer: Designer | None = None  # the network behind its designs, which a run keeps to explain them
     samples_first: bool = False  # whether an episode goes through `ray_ela` and `design`
     needs_driver: bool = False  # whether it holds a device that workers cannot use
 

@@ -42,14 +42,14 @@ class Options:
     """Run this pipeline on every problem; by default the policy designs one for each episode.
     For routes: learned (the default), learned-independent, learned-raw or nearest.
     For trees: learned (the default) or hicuts."""
-    policy: Annotated[str, arg(metavar="NAME|PATH")] = "default"
-    """default, untrained, or a file or folder from `optloom train`."""
+    policy: Annotated[str, arg(metavar="NAME|PATH|FILE:NAME")] = "default"
+    """default, untrained, a file or folder from `optloom train`, or your own function from features to a pipeline."""
     controller: Annotated[str | None, arg(metavar="on|off|FILE:NAME")] = None
     """By default the policy's controller steers designed pipelines, and not named ones."""
     baseline: Annotated[str | None, arg(metavar="FILE:NAME")] = None
     """Run an outside optimizer instead: a function (fun, bounds, budget, seed)."""
     plugin: Annotated[tuple[str, ...], arg(metavar="FILE ...")] = ()
-    """Python files that define operators."""
+    """Python files that define operators or features."""
     workers: Annotated[int | None, arg(metavar="N")] = None
     """How many processes; by default every CPU allowed. 0 runs in this process, without Ray."""
     address: Annotated[str | None, arg(metavar="HOST:PORT|auto")] = None

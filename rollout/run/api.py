@@ -12,6 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ...agents.designer.users import DesignFunction
 from ...agents.nn.decoding import check_device
 from ...agents.policy import Policy
 from ...agents.solver import SolverOptions
@@ -23,6 +24,7 @@ from ...problems.selection import Name, Problems, choose_problems
 from ...problems.suites import is_data_file, resolve_budget
 from ..cluster import check_workers, workers_pool
 from ..reporting.charts import Progress, draw
+from ..storage.records import pack_designer
 from ..storage.results import Results
 from ..storage.schema import INFEASIBLE, OK, EpisodeRecord
 from ..storage.store import BOARD_FOLDER, OPERATORS_FILE, Store, open_store, writing
@@ -41,7 +43,7 @@ def run(
     problems: Problems = "generated",
     *,
     pipeline: str | Pipeline | None = None,
-    policy: Name | Policy = "default",
+    policy: Name | Policy | DesignFunction = "default",
     controller: bool | str | Callable[..., Any] | None = None,
     baseline: str | Callable[..., Any] | None = None,
     budget: int | str | None = None,
@@ -72,7 +74,8 @@ def run(
         best known cost shows.
     pipeline: a preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode, on `device`.
         For routes and trees it names the method, `learned` by default.
-    controller: True, False, or a function from observations to actions. By default only designed pipelines are steered.
+    policy: "default", "untrained", a trained one, or a function from a dict of features to a pipeline or its text.
+    controller: True, False, or a function from observations to actions. By default a policy steers its own designs.
     baseline: an outside optimizer `(fun, bounds, budget, seed)` to run instead.
     budget: evaluations per episode, such as 5000 or "2000D"; by default the problem's own, else 2000D.
         For routes and trees it counts constructions.
@@ -100,7 +103,7 @@ def run(
     problem_files = [source for source in sources if source.lower().endswith(".py")]
     # Where no stored point shows what a problem does, its file counts whole.
     digested, objective_files = ([], problem_files) if kind.rechecks else (problem_files, [])
-    method_names = [given.rpartition(":")[2] for given in (controller, baseline) if isinstance(given, str)]
+    method_names = [given.rpartition(":")[2] for given in (policy, controller, baseline) if isinstance(given, str)]
     settings = solver.settings | {
         "problems": [Path(source).name for source in sources if not is_data_file(source)] or None,
         "count": len(chosen),
@@ -112,8 +115,9 @@ def run(
         "files": file_digests([*digested, *plugin_files, *solver.files], objective_files, method_names),
         "plugins": solver.plugins(),
     }
-    header = {"label": label or solver.name, "settings": settings, "versions": versions()}
+    header: dict[str, Any] = {"label": label or solver.name, "settings": settings, "versions": versions()}
     header |= {"kind": kind.name, "feature_names": solver.feature_names}
+    header["designer"] = solver.designer and pack_designer(solver.designer)
     job = Job(kind, chosen, solver, budget, int(seed), timeout, remote=workers != 0)
     total = len(chosen) * int(repeats)
 

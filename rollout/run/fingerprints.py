@@ -8,6 +8,8 @@ from ...problems.digests import bytes_digest
 from ...problems.selection import Name
 from ...problems.sources import helper_files, statements
 
+_DECORATORS = {"operator", "feature"}
+
 
 def file_digests(paths: Iterable[Name], objective_files: Iterable[Name], names: Iterable[str]) -> dict[str, str]:
     """Of the given files and their helpers, by file name, so that a folder may move.
@@ -28,9 +30,9 @@ def file_digests(paths: Iterable[Name], objective_files: Iterable[Name], names: 
 
 
 def _used_by(code: list[ast.stmt], names: set[str]) -> list[ast.stmt]:
-    """The statements that declare an operator or set one of the names, and those that they use in turn."""
+    """The statements that declare a plug-in or set one of the names, and those that they use in turn."""
     used: set[ast.stmt] = set()
-    while new := {part for part in code if names & _set_by(part) or "operator" in _named_in(part)} - used:
+    while new := {part for part in code if names & _set_by(part) or _DECORATORS & _named_in(part)} - used:
         used |= new
         names = names.union(*map(_named_in, new))
     return [part for part in code if part in used]

@@ -1,15 +1,19 @@
 """The solvers of functions: a pipeline, named or designed, and an outside optimizer."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...agents.designer.record import Design
+from ...agents.designer.users import ask_designer
 from ...agents.designer.vocabulary import operator_token
-from ...agents.designing import design, sample_features
+from ...agents.designing import check_features, recorded_designs, sample_features
 from ...agents.policy import Policy, load_policy, pack
 from ...agents.solver import Solved, Solver, SolverOptions, Start
 from ...features import DESIGNER_FEATURES, ELA_FEATURES, ela
@@ -19,23 +23,26 @@ from ...operators.engine.sample import Sample, sample_points
 from ...operators.pipeline.registry import all_operators
 from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
 from ...operators.plugins.discovery import plugin_operators
+from ...operators.plugins.faults import name_of
+from ...operators.plugins.features import plugin_features
+from ...problems.arrays import Floats
 from ...problems.digests import value_digest
 from ...problems.errors import InputError
 from ...problems.files import import_file
 from ...problems.problem import Problem
 from .baselines import run_baseline
 from .probes import kept_probes, shows_noise, with_probes
-from .time_limit import OutOfTime, evaluate_in_time, time_limited
+from .time_limit import OutOfTime, sample_in_time, time_limited
 
-FEATURE_NAMES = (*(f"designer.{name}" for name in DESIGNER_FEATURES), *ELA_FEATURES)
 MAX_ELA_DIM = 100
+_DESIGNERS = tuple(f"designer.{name}" for name in DESIGNER_FEATURES)
 _SETTINGS: dict[str, Any] = dict.fromkeys(("pipeline", "policy", "controller", "baseline"))
 
 
 class PipelineSolver(Solver[Problem]):
-    """`source` is the pipeline of every episode, or the policy that designs one for each."""
+    """`source` is the pipeline of every episode, or the policy or the user's function that designs one for each."""
 
-    feature_names, samples_first = FEATURE_NAMES, True
+    samples_first = True
 
     def __init__(self, options: SolverOptions) -> None:
         pipeline, policy, controller = options.pipeline, options.policy, options.controller
@@ -43,16 +50,27 @@ class PipelineSolver(Solver[Problem]):
         if not isinstance(pipeline, str | Pipeline | None):
             given = type(pipeline).__name__
             raise InputError(f"the pipeline must be a preset's name, a text or a Pipeline, not {given}")
-        if not isinstance(policy, str | os.PathLike | Policy):
-            raise InputError(f"the policy must be a name, a path or a Policy, not {type(policy).__name__}")
         named = Pipeline.parse(pipeline) if isinstance(pipeline, str) else pipeline
-        self.source: Pipeline | Policy = named or load_policy(policy)
-        self.name = str(pipeline) if named else "policy" if isinstance(policy, Policy) else Path(policy).stem
         self.settings = _SETTINGS | {"pipeline": str(named) if named else None}
+        self.source: Any
         self.controller: Any = None
-        if named is None or controller is True:
+        if callable(policy) or re.fullmatch(r".+\.py(:.*)?", str(policy), re.IGNORECASE):
+            if named:
+                raise InputError("give a pipeline or a function that designs one, not both")
+            self.source, self.files = _read_function(policy, "a designer of your own must be a function or")
+            self.name, self.settings["policy"], policy = name_of(self.source), _described(self.source), "default"
+        elif not isinstance(policy, str | os.PathLike | Policy):
+            raise InputError(f"the policy must be a name, a path, a Policy or a function, not {type(policy).__name__}")
+        else:
+            self.source = named or load_policy(policy)
+            self.name = str(pipeline) if named else "policy" if isinstance(policy, Policy) else Path(policy).stem
+        if isinstance(self.source, Policy):
+            self.designer = self.source.designer
+            check_features(self.designer)
+        if self.designer or controller is True:
             used = self.source if isinstance(self.source, Policy) else load_policy(policy)
-            self.settings["policy"] = value_digest((pack(used)[0], used.designer.tokens, used.designer.features))
+            digest = value_digest((pack(used)[0], used.designer.tokens, used.designer.features))
+            self.settings["policy"] = " ".join(filter(None, [self.settings["policy"], digest]))
             self.controller = None if controller is False else used.controller
         elif policy != "default":
             load_policy(policy)  # A policy that was asked for is checked even if it goes unused.
@@ -61,43 +79,71 @@ class PipelineSolver(Solver[Problem]):
             raise InputError("the controller was asked for, but the policy has none")
         self.settings["controller"] = "off" if self.controller is None else "on"
         if not isinstance(controller, bool | None):
-            self.controller, self.files = _read_function(controller, "the controller must be on, off, a function or")
-            self.settings["controller"] = _described(self.controller)
+            self.controller, files = _read_function(controller, "the controller must be on, off, a function or")
+            self.files, self.settings["controller"] = [*self.files, *files], _described(self.controller)
         if controller is not None:
             self.name += f", controller {self.settings['controller'].split()[0]}"
+        self._added = plugin_features()  # Last, as the files above may declare some.
+        self.feature_names = (*_DESIGNERS, *(added.name for added in self._added), *ELA_FEATURES)
 
     def ready(self) -> AbstractContextManager[None]:
         all_operators()
         return nullcontext()
 
     def plugins(self) -> dict[str, str]:
+        used = plugin_operators()
         if isinstance(self.source, Policy):
-            tokens = self.source.designer.tokens
-        else:
-            tokens = tuple(map(operator_token, self.source.operator_names()))
-        used = (operator for operator in plugin_operators() if operator_token(operator.name) in tokens)
-        return {operator.name: value_digest((operator.function, repr(operator.knobs))) for operator in used}
+            used = [operator for operator in used if operator_token(operator.name) in self.source.designer.tokens]
+        elif isinstance(self.source, Pipeline):
+            used = [operator for operator in used if operator.name in self.source.operator_names()]
+        digests = {operator.name: value_digest((operator.function, repr(operator.knobs))) for operator in used}
+        return digests | {f"feature {added.name}": value_digest(added.function) for added in self._added}
 
     def begin(self, repeat: int) -> Start:
         return Start(repeat, self.source if isinstance(self.source, Pipeline) else None)
 
     def sample(self, start: Start, problem: Problem, budget: int, seed: int) -> Start:
+        """A user's designer is asked here too, on the worker, so that its fault fails one episode."""
         x = sample_points(problem.space, budget, seed, start.pipeline.sample if start.pipeline else DEFAULT_SAMPLE)
         with time_limited(problem, self._time_limit) as limited:
-            values = evaluate_in_time(limited, problem.space.to_box(x))
-            sample = Sample(x[: len(values)], values)
-            probed = with_probes(limited, sample, start.repeat, budget)
-        features = sample_features(sample, budget)
-        if 0 < problem.space.free_dim <= MAX_ELA_DIM:
-            features = np.append(features, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
-        return start._replace(sample=probed, features=features)
+            sample = sample_in_time(limited, x)
+            probed = with_probes(limited, sample, start.repeat, budget) or sample
+        start = start._replace(sample=probed, features=self._features(sample, budget, seed))
+        if isinstance(self.source, Policy):
+            return start
+        pipeline = start.pipeline or self._ask(np.asarray(start.features), sample, budget)
+        return start._replace(pipeline=pipeline, designs=(Design(str(pipeline), len(probed.x)),))
 
     def design(self, starts: list[Start]) -> list[Start]:
-        if isinstance(self.source, Pipeline) or not starts:
+        if self.designer is None or not starts:
             return starts
-        seen = np.array([np.asarray(start.features)[: len(DESIGNER_FEATURES)] for start in starts])
-        pipelines = design(self.source, seen, self._device)
-        return [start._replace(pipeline=pipeline) for start, pipeline in zip(starts, pipelines, strict=True)]
+        seen = np.array([np.asarray(start.features)[: len(_DESIGNERS) + len(self._added)] for start in starts])
+        spent = [len(start.sample.x) if start.sample else 0 for start in starts]
+        pairs = zip(starts, recorded_designs(self.designer, seen, spent, self._device), strict=True)
+        return [start._replace(pipeline=pipeline, designs=(design,)) for start, (pipeline, design) in pairs]
+
+    def design_from(self, sample: Sample, budget: int, seed: int, evaluations: int) -> tuple[Pipeline, Design]:
+        """For a search outside a run, which has spent `evaluations` by now."""
+        if self.designer:
+            features = sample_features(sample, budget, self._added)
+            [(pipeline, design)] = recorded_designs(self.designer, [features], [evaluations], self._device)
+            return pipeline, replace(design, tokens=self.designer.tokens)
+        fixed = self.source if isinstance(self.source, Pipeline) else None
+        pipeline = fixed or self._ask(self._features(sample, budget, seed), sample, budget)
+        return pipeline, Design(str(pipeline), evaluations)
+
+    def _features(self, sample: Sample, budget: int, seed: int) -> Floats:
+        """Under `feature_names`. The ELA features come last, as they may be left out."""
+        features = sample_features(sample, budget, self._added)
+        if 0 < sample.x.shape[1] <= MAX_ELA_DIM:
+            features = np.append(features, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
+        return features
+
+    def _ask(self, features: Floats, sample: Sample, budget: int) -> Pipeline:
+        assert callable(self.source)
+        named = dict.fromkeys(self.feature_names, np.nan)
+        named.update(zip(self.feature_names, features.tolist(), strict=False))
+        return ask_designer(self.source, {"dim": sample.x.shape[1], "budget": budget, **named})
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
         assert start.pipeline
@@ -110,7 +156,7 @@ class PipelineSolver(Solver[Problem]):
             except OutOfTime as late:
                 if len(late.optloom_values):
                     episode.tell(late.optloom_values)
-        return _solved(str(start.pipeline), problem, episode.outcome(), start.sample)
+        return _solved(start.designs[-1].pipeline, problem, episode.outcome(), start.sample, start.designs)
 
     def solve(self, problem: Problem, budget: int, seed: int) -> Solved:
         [start] = self.design([self.sample(self.begin(0), problem, budget, seed)])
@@ -120,14 +166,14 @@ class PipelineSolver(Solver[Problem]):
 class Baseline(Solver[Problem]):
     """An outside optimizer `(fun, bounds, budget, seed)`."""
 
-    feature_names = FEATURE_NAMES
+    feature_names = (*_DESIGNERS, *ELA_FEATURES)
 
     def __init__(self, options: SolverOptions) -> None:
         if options.pipeline is not None or options.controller or options.policy != "default":
             raise InputError("a baseline runs by itself: leave out the pipeline, policy and controller")
         self._optimizer, self.files = _read_function(options.baseline, "the baseline must be a function or")
         self._time_limit = options.time_limit
-        self.name, self.settings = _name_of(self._optimizer), _SETTINGS | {"baseline": _described(self._optimizer)}
+        self.name, self.settings = name_of(self._optimizer), _SETTINGS | {"baseline": _described(self._optimizer)}
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
         with time_limited(problem, self._time_limit) as limited:
@@ -139,7 +185,9 @@ class Baseline(Solver[Problem]):
         return self.finish(self.begin(0), problem, budget, seed)
 
 
-def _solved(pipeline: str, problem: Problem, outcome: Outcome, sample: Sample | None) -> Solved:
+def _solved(
+    pipeline: str, problem: Problem, outcome: Outcome, sample: Sample | None, designs: Sequence[Design] = ()
+) -> Solved:
     failed = not len(outcome.trace.costs) and not (problem.constraints and np.isfinite(outcome.cost))
     return Solved(
         pipeline,
@@ -154,6 +202,8 @@ def _solved(pipeline: str, problem: Problem, outcome: Outcome, sample: Sample | 
         noisy=outcome.noisy or (problem.noise_free is None and shows_noise(sample)),
         probes=kept_probes(problem, sample),
         failed=failed,
+        designs=designs,
+        islands=outcome.islands,
     )
 
 
@@ -170,9 +220,5 @@ def _read_function(given: Any, what: str) -> tuple[Callable[..., Any], list[str]
     return function, [file]
 
 
-def _name_of(function: Any) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
-
-
 def _described(function: Any) -> str:
-    return f"{_name_of(function)} {value_digest(function)}"
+    return f"{name_of(function)} {value_digest(function)}"

@@ -12,7 +12,7 @@ from ...problems.arrays import Floats
 from ...problems.probes import Probes, pack_probes
 from ...problems.problem import Problem
 from ...problems.recheck import differ, is_round
-from .time_limit import evaluate_in_time
+from .time_limit import sample_in_time
 
 _GOLDEN = (5**0.5 - 1) / 2
 _MORE_DRAWS = 4
@@ -34,15 +34,15 @@ def with_probes(problem: Problem, sample: Sample | None, repeat: int, budget: in
         wanted -= _are_at(space.to_box(sample.x), space.to_box(point)).sum()
     if (count := min(wanted, (budget - taken) // 2)) <= 0:
         return sample
-    values = evaluate_in_time(problem, space.to_box(np.tile(point, (count, 1))))
-    if not len(values):
+    probes = sample_in_time(problem, np.tile(point, (count, 1)))
+    costs = probes.values[:, 0]
+    if not len(costs):
         return sample
     # Noise can give a round cost twice by chance.
-    if len(values) > 1 and problem.noisy is None and is_round(values[0, 0]) and values[0, 0] == values[1, 0]:
-        more = np.tile(point, (min(_MORE_DRAWS, (budget - taken) // 15), 1))
-        values = np.vstack([values, evaluate_in_time(problem, space.to_box(more))])
-    x = np.tile(point, (len(values), 1))
-    return Sample(np.vstack([sample.x, x]), np.vstack([sample.values, values])) if sample else Sample(x, values)
+    if len(costs) > 1 and problem.noisy is None and is_round(costs[0]) and costs[0] == costs[1]:
+        more = sample_in_time(problem, np.tile(point, (min(_MORE_DRAWS, (budget - taken) // 15), 1)))
+        probes = probes.joined(more) if len(more.x) else probes
+    return sample.joined(probes) if sample else probes
 
 
 def _is_ours(function: Any) -> bool:

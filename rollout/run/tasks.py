@@ -14,6 +14,7 @@ from ...problems.kinds import AnyProblem, Kind
 from ...problems.probes import StoredPoint
 from ...problems.suites import resolve_budget
 from ..cluster.worker import users_place
+from ..storage.records import pack_designs, pack_islands
 from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, pack_floats
 from ..storage.solutions import solution_record
 from .deadline import Deadline, TimedOut
@@ -120,6 +121,8 @@ def _with_result(kind: Kind, work: Work, problem: AnyProblem, budget: int, solve
         trace_costs=pack_floats(trace.costs),
         noisy=solved.noisy,
         probes=solved.probes,
+        designs=pack_designs(solved.designs),
+        islands=pack_islands(solved.islands),
         solution=solution_record(kind, solved.solution) if solved.solution else None,
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...operators.engine.sample import Sample, evaluate_sample
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
 from .deadline import Deadline
@@ -16,6 +17,7 @@ class OutOfTime(Exception):
     """`Problem.evaluate` adds the rows of its batch that were finished in time."""
 
     optloom_values: Floats = np.empty((0, 1))
+    optloom_residuals: Floats | None = None
 
 
 @contextmanager
@@ -48,3 +50,11 @@ def evaluate_in_time(problem: Problem, points: Floats) -> Floats:
         return problem.evaluate(points)
     except OutOfTime as late:
         return late.optloom_values
+
+
+def sample_in_time(problem: Problem, x: Floats) -> Sample:
+    """Likewise, for points of the unit cube."""
+    try:
+        return evaluate_sample(problem, x)
+    except OutOfTime as late:
+        return Sample(x[: len(late.optloom_values)], late.optloom_values, None, late.optloom_residuals)

@@ -1,7 +1,7 @@
 """A run's database file: its format, its checksums, and older formats.
 
-Version 1 lacks the kind, `solutions` and `maps`. Version 2 lacks `checksums`, an episode's `noisy` and `probes`, and
-the status 'infeasible'; its `solutions` has columns for the facts of every kind, which do no harm.
+Version 1 lacks the kind, `solutions` and `maps`. Version 2 lacks `checksums`, the `designer`, an episode's
+`_NEW_COLUMNS`, and the status 'infeasible'; its `solutions` has columns for the facts of every kind, which do no harm.
 """
 
 import json
@@ -28,7 +28,7 @@ _TABLES = {
     "maps": "problem INTEGER PRIMARY KEY, coordinates",
 }
 _KIND_IN_VERSION_1 = "functions"
-_NEW_COLUMNS = {"noisy": "0", "probes": "x''"}
+_NEW_COLUMNS = {"noisy": "0", "probes": "x''", "designs": "x''", "islands": "x''"}
 _WAS_INFEASIBLE = f"status = '{OK}' AND violation > 0"
 
 
@@ -122,7 +122,7 @@ def is_empty(database: sqlite3.Connection) -> bool:
 
 
 def read_header(database: sqlite3.Connection) -> dict[str, Any]:
-    """`settings`, `versions`, `label`, `kind` and `feature_names`."""
+    """`settings`, `versions`, `label`, `kind`, `feature_names`, and the `designer` if there is one."""
     stored = {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM run")}
     return {"kind": _KIND_IN_VERSION_1} | stored
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,14 @@ from numpy.typing import NDArray
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.errors import InputError
 from ...problems.measures import Trace
-from .database import StoredRun
+from .database import StoredRun, read_header
 from .schema import DATABASE, FINISHED, INFEASIBLE, MISSING, OK, ProblemRecord, read_trace, reading, sql
 from .solutions import SOLUTIONS_FOLDER, unpack_solution
 from .summary import summary_text
+
+if TYPE_CHECKING:
+    from ...agents.explanation import Explanation
+    from ...agents.policy import Designer
 
 MARKS = 64
 
@@ -135,6 +139,30 @@ class Results(StoredRun):
         found = list(self.rows(query, *self._key(problem, repeat)))
         with reading(self.folder):
             return read_trace(*(found[0] if found else (b"", b"")))
+
+    def explain(self, problem: int, repeat: int = 0) -> "Explanation | None":
+        """An episode's designs, and what each island spent and gained.
+
+        None if it failed, if it had no islands, or if its run began before they were recorded.
+        """
+        from ...agents.explanation import Explanation  # It brings Numba, which the arrays do not need.
+        from .records import read_designs, read_islands
+
+        query = """SELECT designs, islands, CASE WHEN NOT noisy THEN optimum END FROM episodes JOIN problems
+                   USING (problem) WHERE problem = ? AND repeat = ?"""
+        with reading(self.folder):
+            for designs, islands, optimum in list(self.rows(query, *self._key(problem, repeat))):
+                if record := read_islands(islands):
+                    made = read_designs(designs, self._designer.tokens if self._designer else ())
+                    return Explanation(made, record, self.trace(problem, repeat), optimum, self._designer)
+        return None
+
+    @cached_property
+    def _designer(self) -> "Designer | None":
+        from .records import read_designer
+
+        stored = read_header(self._database).get("designer")
+        return read_designer(stored) if stored else None
 
     def traces(self) -> Iterator[tuple[int, int, Trace]]:
         """(problem, repeat, trace) of each finished episode."""

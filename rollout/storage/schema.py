@@ -67,6 +67,8 @@ class EpisodeRecord(NamedTuple):
     features: bytes = b""
     noisy: bool = False  # its costs are lucky draws, so it has no score
     probes: bytes = b""  # see `pack_probes`
+    designs: bytes = b""  # see `pack_designs`
+    islands: bytes = b""  # see `pack_islands`
     solution: SolutionRecord | None = None  # has a table of its own, since it can be large
 
 

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from ...problems.atomic import replacing
@@ -34,6 +35,7 @@ from .schema import (
     Described,
     EpisodeRecord,
     ProblemRecord,
+    pack_floats,
     reading,
     solution_columns,
 )
@@ -76,6 +78,7 @@ class Store:
         self.kind = kind
         self._database = database
         self._solution_files: SolutionFiles | None = None
+        self._feature_names: tuple[Sequence[str], Sequence[str]] = (), ()  # those of new records, and the run's
 
     def create(self, header: dict[str, Any], problems: Iterable[Described]) -> None:
         with self._database as database:
@@ -109,6 +112,7 @@ class Store:
                 difference = recheck(StoredPoint(*row[1:]) for row in rows)
         if difference:
             raise InputError(f"{self.folder} holds a run with other settings ({difference}); choose another folder")
+        self._feature_names = tuple(header["feature_names"]), tuple(stored_header["feature_names"])
         versions, now = stored_header["versions"], header["versions"]["optloom"]
         if now != versions["optloom"]:
             versions["resumed with"] = now
@@ -118,8 +122,8 @@ class Store:
                 upgrade(database, kind)
                 digests = ((described.digest, index) for index, described in enumerate(problems()))
                 database.executemany("UPDATE problems SET digest = ? WHERE problem = ?", digests)
-            for key, value in (("settings", given), ("versions", versions)):
-                database.execute("UPDATE run SET value = ? WHERE key = ?", (json.dumps(value), key))
+            for key, value in (("settings", given), ("versions", versions), ("designer", header.get("designer"))):
+                database.execute("INSERT OR REPLACE INTO run VALUES (?, ?)", (key, json.dumps(value)))
             store_checksums(database, None if old else "run")
 
     def _other_problem(self, problems: Iterable[Described]) -> str:
@@ -156,7 +160,7 @@ class Store:
                 places = ", ".join("?" * (1 + len(EPISODE_COLUMNS)))
                 database.executemany(
                     f"INSERT OR REPLACE INTO episodes (rowid, {', '.join(EPISODE_COLUMNS)}) VALUES ({places})",
-                    [(rowid, *record[:-1]) for rowid, record in enumerate(records, last + 1)],
+                    [(rowid, *self._with_own_features(record)[:-1]) for rowid, record in enumerate(records, last + 1)],
                 )
                 for problem, repeat, (facts, *arrays) in solved:
                     row = (problem, repeat, *facts, *arrays)
@@ -170,6 +174,14 @@ class Store:
             if self._solution_files:
                 for problem, repeat, solution in solved:
                     self._solution_files.write(problem, repeat, solution.packed)
+
+    def _with_own_features(self, record: EpisodeRecord) -> EpisodeRecord:
+        """A run that another version began keeps its list of features."""
+        given, own = self._feature_names
+        if given == own or not record.features:
+            return record
+        values = dict(zip(given, np.frombuffer(record.features, "<f8"), strict=False))
+        return record._replace(features=pack_floats([values.get(name, np.nan) for name in own]))
 
     def _checksum(self, table: str, keyed: Iterable[tuple[Any, ...]]) -> int:
         """Of the rows as they are stored, which is not always as they were given: NaN becomes NULL."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.designer.vocabulary import operator_token, presets
+from ...agents.designing import check_features
 from ...agents.nn.optimizer import one_torch_thread
 from ...agents.nn.storage import under_prefix, with_prefix
 from ...agents.policy import POLICY_FILE, Policy, extended, load_policy, pack, save_policy, unpack, untrained_designer
@@ -25,8 +26,9 @@ from .checkpoint import CHECKPOINT_FILE, State, Validation, digest, kept_setting
 from .loop import Progress
 from .options import DEFAULT_STAGES, DesignerOptions
 from .pipeline_search import Population
-from .recipe import Recipe, RecipeState
+from .recipe import VERDICTS, Recipe, RecipeState
 from .sizes import Sizes
+from .verdicts import verdict_text
 from .workspace import Workspace
 
 PORTFOLIO_FILE = "portfolio.txt"
@@ -40,10 +42,11 @@ class DesignerTrainer:
 
     def __init__(self, options: DesignerOptions, workspace: Workspace) -> None:
         load_plugins(options.plugin)
+        problems = _own_problems(options)  # Their file may declare plug-ins too.
         start, newcomers = _starting_policy(options)
         options, sizes = _planned(options)
         self.workspace, self.settings = workspace, _settings(options, sizes, start)
-        self.recipe = Recipe(options, sizes, start, newcomers, _own_problems(options), RecipeState(start), workspace)
+        self.recipe = Recipe(options, sizes, start, newcomers, problems, RecipeState(start), workspace)
         self.steps = self.recipe.steps()
         self.candidate: Policy | None = None  # from the last step, until it is validated
 
@@ -58,12 +61,12 @@ class DesignerTrainer:
 
     def validate(self) -> Validation:
         state, candidate, self.candidate = self.recipe.state, self.candidate, None
-        if candidate is None:  # After a checkpoint of version 1, whose policy is its best.
-            fitness = [entry["fitness"] for entry in state.history["validation"]]
-            return Validation(pack(state.policy)[0], state.steps_done, max(fitness)) if fitness else Validation()
-        with self._accounted():
-            score = self.recipe.validate(self.steps[state.steps_done - 1][0], candidate)
-        return Validation(pack(candidate)[0], state.steps_done, score)
+        if candidate is not None:  # There is none after a checkpoint of version 1, whose policy is its best.
+            with self._accounted():
+                self.recipe.validate(self.steps[state.steps_done - 1][0], candidate)
+        # The recipe has chosen what to keep. The score never falls, so the loop follows that choice.
+        fitness = [entry["fitness"] for entry in state.history["validation"] if entry["kept"]]
+        return Validation(pack(state.policy)[0], state.steps_done, max(fitness)) if fitness else Validation()
 
     @contextmanager
     def _accounted(self) -> Iterator[None]:
@@ -81,22 +84,27 @@ class DesignerTrainer:
         arrays = with_prefix("policy", weights) | with_prefix("targets", state.targets)
         arrays |= {"scores": population.scores, "table": state.table, "validated": state.validated}
         record = {"policy": header, "steps_done": state.steps_done, "history": state.history, "tried": population.tried}
+        record["plugin_trials"] = population.plugin_trials
         groups = {"elite": population.elite, "hall_of_fame": population.hall_of_fame, "finalists": state.finalists}
         return arrays, record | {name: [str(pipeline) for pipeline in group] for name, group in groups.items()}
 
     def restore(self, state: State) -> None:
         arrays, record = state
         groups = {name: tuple(map(Pipeline.parse, record[name])) for name in ("elite", "hall_of_fame", "finalists")}
+        trials = {text: (seen, fitness) for text, (seen, fitness) in record.get("plugin_trials", {}).items()}
+        searched = groups["elite"], arrays["scores"], groups["hall_of_fame"], tuple(record["tried"]), trials
         self.recipe.state = RecipeState(
             policy=unpack(under_prefix("policy", arrays), record["policy"], self.workspace.folder / CHECKPOINT_FILE),
             steps_done=int(record["steps_done"]),
             targets=under_prefix("targets", arrays),
-            population=Population(groups["elite"], arrays["scores"], groups["hall_of_fame"], tuple(record["tried"])),
+            population=Population(*searched),
             finalists=groups["finalists"],
             table=arrays["table"],
             validated=arrays["validated"],
             history=record["history"],
         )
+        start, scales = self.recipe.start, self.recipe.state.policy.designer.scales
+        self.recipe.start = replace(start, designer=replace(start.designer, scales=scales))
 
     def export(self, best: Validation) -> None:
         recipe, folder = self.recipe, self.workspace.folder
@@ -110,6 +118,12 @@ class DesignerTrainer:
             save_policy(unpack(best.weights, pack(recipe.start)[1] | {"made": record}, folder), folder / POLICY_FILE)
 
     def report(self, best: Validation) -> int:
+        history = self.recipe.state.history
+        for verdict in history.get(VERDICTS, ()):
+            print(verdict_text(verdict))
+        changes = [entry for entry in history["validation"] if entry["kept"] and entry["after"] != "start"]
+        if self.recipe.options.policy is not None and best.weights and not changes:
+            print("No stage showed a gain on the held-out problems, so the policy designs and steers as it did before.")
         for name, what in ((PORTFOLIO_FILE, "The best fixed pipeline"), (POLICY_FILE, "The policy")):
             if (self.workspace.folder / name).exists():
                 print(f"{what} is in {self.workspace.folder / name}")
@@ -126,13 +140,14 @@ def _planned(options: DesignerOptions) -> tuple[DesignerOptions, Sizes]:
 
 
 def _starting_policy(options: DesignerOptions) -> tuple[Policy, tuple[str, ...]]:
-    """The policy with a token for every registered operator, and the operators that need introducing."""
+    """The policy with every registered operator and feature, and the operators that need introducing."""
     examples = [Pipeline.parse(text) for text in options.pipeline]
     if options.policy is None:
-        policy = Policy(untrained_designer(options.seed, examples))
+        policy = Policy(extended(untrained_designer(options.seed, examples)))
         known = {name for name, operator in all_operators().items() if operator.builtin}
     else:
         policy = load_policy(options.policy)
+        check_features(policy.designer)
         known = {name for name in all_operators() if operator_token(name) in policy.designer.tokens}
         policy = replace(policy, designer=extended(policy.designer, options.seed, examples))
     tokens = policy.designer.tokens

@@ -11,6 +11,7 @@ from ...agents.designing import sample_features
 from ...operators import Pipeline
 from ...operators.engine.episode import run_episode
 from ...operators.engine.sample import take_sample
+from ...operators.plugins.features import Feature, plugin_features
 from ...problems.arrays import Floats
 from ...problems.measures import Trace
 from ...problems.problem import Problem
@@ -80,8 +81,8 @@ def _hindsight(trial: Trial) -> Hindsight:
     return look_back(case.problem, trial.pipeline, case.budget, case.seed, trial.controller or {}, case.targets, floor)
 
 
-def _features(case: Case) -> Floats:
-    return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget)
+def _features(case: Case, added: Sequence[Feature]) -> Floats:
+    return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget, added)
 
 
 def _for_each(function: Callable[..., Any], items: list[Any], *shared: Any) -> list[Any]:
@@ -115,7 +116,7 @@ class Scorer:
 
     def features(self, cases: Sequence[Case]) -> Floats:
         """What the designer sees of each case."""
-        return np.array(self.map(_features, cases, [case.work / 20 for case in cases]))
+        return np.array(self.map(_features, cases, [case.work / 20 for case in cases], plugin_features()))
 
     def _run(self, function: Callable[[Trial], Any], trials: Sequence[Trial]) -> list[Any]:
         self.episodes += len(trials)

@@ -30,9 +30,13 @@ WARM_UP_STEPS = 20
 
 
 def _kernel(a: Floats, b: Floats, landscape_weight: float) -> Floats:
-    """Similarity in size alone, plus similarity in all features. Both sides are standardised."""
+    """Similarity in size alone, in each of the users' features, and in all features. Both sides are standardised."""
     sizes = np.exp(-cdist(a[:, SIZE_COLUMNS], b[:, SIZE_COLUMNS], "sqeuclidean") / 3)
-    return np.asarray(sizes + landscape_weight * np.exp(-cdist(a, b, "sqeuclidean") / (1.5 * a.shape[1])))
+    # Among all the features, one that a user brought for this very choice would hardly be noticed.
+    users = sum(
+        np.exp(-np.square(a[:, [column]] - b[:, column])) for column in range(len(DESIGNER_FEATURES), a.shape[1])
+    )
+    return np.asarray(sizes + users + landscape_weight * np.exp(-cdist(a, b, "sqeuclidean") / (1.5 * a.shape[1])))
 
 
 def _predict(between: Floats, within: Floats, gains: Floats, ridge: float) -> Floats:
@@ -41,7 +45,7 @@ def _predict(between: Floats, within: Floats, gains: Floats, ridge: float) -> Fl
 
 
 def expected_gains(features: Floats, table: Floats, identities: Sequence[str]) -> Floats:
-    """Each pipeline's expected lead over the others (rows of `features`, pipelines).
+    """Each pipeline's expected lead over the others (rows of the bounded `features`, pipelines).
 
     `table` (pipelines, cases) scores the first rows, whose problems `identities` names.
     """

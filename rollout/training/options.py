@@ -61,7 +61,7 @@ class DesignerOptions(Options):
     budget: str | None = None
     """Evaluations per episode on your own problems, as 5000 or 2000D (default: each problem's)."""
     plugin: tuple[Path, ...] = ()
-    """Files that define operators."""
+    """Files that define operators or features."""
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None

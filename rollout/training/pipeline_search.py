@@ -5,7 +5,7 @@ its parent case by case, on a few cases first, and only the promising ones go on
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ...agents.designer.decoder import Syntax
 from ...agents.designer.vocabulary import presets
 from ...agents.nn.storage import Arrays
 from ...operators.pipeline.text import Pipeline
+from ...operators.plugins.discovery import plugin_operators
 from ...problems.arrays import Flags, Floats
 from .cases import Cases
 from .fitness import Case, Scorer
@@ -35,6 +36,8 @@ class Population:
     scores: Floats  # (elite, window), the newest case first
     hall_of_fame: tuple[Pipeline, ...]  # all that were ever in the elite, the latest first
     tried: tuple[str, ...]
+    # For each child with a plug-in: the cases that it lasted in its race, and its mean fitness as they foretell it.
+    plugin_trials: dict[str, tuple[int, float]] = field(default_factory=dict)
 
 
 def niches(cases: Sequence[Case]) -> list[Flags]:
@@ -93,7 +96,7 @@ class PipelineSearch:
         scores = np.hstack([fresh, population.scores])[:, : len(window)]
         children, parents = self._children(population, generation)
         rivals = scores[parents]
-        finishers, results = self._race(children, rivals, scores.mean(axis=1).max(), window)
+        finishers, results, standings = self._race(children, rivals, scores.mean(axis=1).max(), window)
         admitted = [
             i
             for i, child in enumerate(finishers)
@@ -102,7 +105,10 @@ class PipelineSearch:
         candidates = [*population.elite, *(children[finishers[i]] for i in admitted)]
         tried = [*population.tried, *map(str, children)]
         scores = np.vstack([scores, results[admitted]])
-        return self._population(candidates, scores, window, population.hall_of_fame, tried)
+        plugins = {declared.name for declared in plugin_operators()}
+        trials = {str(child): standings[i] for i, child in enumerate(children) if plugins & {*child.operator_names()}}
+        survivors = self._population(candidates, scores, window, population.hall_of_fame, tried)
+        return replace(survivors, plugin_trials=population.plugin_trials | trials)
 
     @staticmethod
     def _population(
@@ -141,8 +147,12 @@ class PipelineSearch:
 
     def _race(
         self, children: list[Pipeline], rivals: Floats, best: float, window: list[Case]
-    ) -> tuple[list[int], Floats]:
-        """The children that saw the whole window, and their scores. `rivals` holds each one's parent's."""
+    ) -> tuple[list[int], Floats, dict[int, tuple[int, float]]]:
+        """The children that saw the whole window, their scores, and how every child stood when it left the race.
+
+        `rivals` holds the scores of each one's parent.
+        """
+        standings = {}
         running, scores = np.arange(len(children)), np.empty((len(children), 0))
         handicaps = (best - rivals.mean(axis=1)) / 2  # Half, so that a specialist's child has a chance.
         for seen_share, kept_share in RUNGS:
@@ -155,7 +165,9 @@ class PipelineSearch:
                 running, scores = running[kept], scores[kept]
             seen = window[: max(round(seen_share * len(window)), 2)]
             scores = self._extend([children[i] for i in running], scores, seen)
-        return running.tolist(), scores
+            for child, own in zip(running.tolist(), scores, strict=True):
+                standings[child] = len(seen), float(rivals[child].mean() + (own - rivals[child, : len(seen)]).mean())
+        return running.tolist(), scores, standings
 
     def _is_admitted(self, child: Pipeline, parent: Pipeline, gains: Floats) -> bool:
         """A new operator must prove itself on the last rung's cases, which took no part in picking the child."""

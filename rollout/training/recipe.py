@@ -12,11 +12,13 @@ from ...agents.controller.hindsight import Hindsight
 from ...agents.controller.priorities import fit_priorities
 from ...agents.designer.decoder import syntax_of
 from ...agents.designer.vocabulary import presets
-from ...agents.designing import design
-from ...agents.policy import Policy
+from ...agents.designing import bounded_features, design
+from ...agents.policy import Policy, with_scales
 from ...operators.engine.seeds import episode_seed
 from ...operators.pipeline.presets import MIXES
 from ...operators.pipeline.text import Pipeline
+from ...operators.plugins.discovery import plugin_operators
+from ...operators.plugins.features import plugin_features
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
 from .cases import Cases, reference_targets, split_cases
@@ -29,12 +31,15 @@ from .options import ControllerEvolution, DesignerOptions
 from .pipeline_search import PipelineSearch, Population
 from .policy_gradient import reinforce
 from .sizes import Sizes
+from .verdicts import Gain, Jury
 from .workspace import Workspace
 
 TABLE_PARTS = 4  # A checkpoint follows each.
 FEATURES_PER_TABLE_CASE = 4  # Features cost no episode, and more of them keep the network from learning cases by heart.
 STARTING_DESIGNS = 4
 MUTATED_MIXES = 0.5
+SCALE_CASES = 200
+VERDICTS = "verdicts"
 
 Step = tuple[str, Callable[[], Policy | None]]  # its name, and what to do; that returns any policy to validate
 
@@ -72,7 +77,7 @@ class Recipe:
     def steps(self) -> list[Step]:
         """More rounds only add to the end."""
         stages = self.options.stages
-        steps: list[Step] = [("prepare", self._find_targets)]
+        steps: list[Step] = [("prepare", self._prepare)]
         if "schedule" in stages and "imitate" in stages and not self._tuning:
             steps.append(("schedule", self._schedule_mixes))
         if "search" in stages or "imitate" in stages:
@@ -86,6 +91,8 @@ class Recipe:
         turns = {"schedule": self._schedule_designs, "controller": self._evolve, "reinforce": self._reinforce}
         for number in range(1, (self.options.rounds or self.sizes.rounds) + 1):
             steps += [(f"{stage} {number}", partial(turn, number)) for stage, turn in turns.items() if stage in stages]
+            if (plugin_operators() or plugin_features()) and set(stages) != {"search"}:
+                steps.append((f"{VERDICTS} {number}", partial(self._judge_plugins, number)))
         return steps
 
     @cached_property
@@ -99,8 +106,11 @@ class Recipe:
     def _rng(self, purpose: str, number: int = 0) -> np.random.Generator:
         return np.random.default_rng(episode_seed(self.options.seed, purpose, number))
 
-    def _find_targets(self) -> None:
+    def _prepare(self) -> None:
         self.state.targets = reference_targets(self.own_problems, self.options.seed, self.scorer)
+        if plugin_features():
+            features = self.scorer.features(self._streams[0].take("scales", SCALE_CASES))
+            self.state.policy = self.start = replace(self.start, designer=with_scales(self.start.designer, features))
 
     @cached_property
     def _streams(self) -> list[Cases]:
@@ -191,7 +201,8 @@ class Recipe:
     def _imitate(self) -> Policy:
         cases = self._streams[0].take("table", FEATURES_PER_TABLE_CASE * self.sizes.table)
         features = self.scorer.features(cases)
-        gains = expected_gains(features, self.state.table, [case.problem.identity for case in cases])
+        identities = [case.problem.identity for case in cases]
+        gains = expected_gains(bounded_features(self.start.designer, features), self.state.table, identities)
         choices = [self.state.finalists] * len(cases)
         if self._tuning:
             choices = [(*self.state.finalists, own) for own in design(self.start, features)]
@@ -221,20 +232,34 @@ class Recipe:
         report = partial(self.workspace.log, "reinforce")
         return reinforce(self.state.policy, batches, self.scorer, self._rng("reinforce", number), report)
 
-    def validate(self, name: str, policy: Policy) -> float:
-        """Its mean fitness on the cases that every candidate meets. The next step starts from the best."""
+    def _judge_plugins(self, number: int) -> Policy | None:
+        """On held-out cases that chose nothing so far. A feature stays only if its gain is shown."""
+        state = self.state
+        cases = self._streams[1].take("verdicts", self.sizes.validation, (number - 1) * self.sizes.validation)
+        jury = Jury(self.scorer, cases, state.policy)
+        finalists = [Pipeline.parse(row["pipeline"]) for row in state.history.get("finalists", ())]
+        verdicts = [jury.on_feature(added.name) for added in plugin_features()]
+        verdicts += [jury.on_operator(declared.name, finalists, state.population) for declared in plugin_operators()]
+        state.history[VERDICTS] = verdicts
+        return None if jury.policy is state.policy else jury.policy
+
+    def validate(self, name: str, policy: Policy) -> None:
+        """Try it on the cases that every candidate meets. If it is kept, the next step starts from it.
+
+        A policy that is being fine-tuned gives way only to a gain that is shown.
+        """
         state, entries = self.state, self.state.history["validation"]
-        scores, pipelines = self._policy_fitness(policy, self._streams[1].take("validation", self.sizes.validation))
-        earlier = state.validated if entries else scores
-        fitness, gain = float(scores.mean()), _speed_up(scores - earlier)
-        kept = fitness >= float(earlier.mean())
+        cases = self._streams[1].take("validation", self.sizes.validation)
+        scores, pipelines = self._policy_fitness(policy, cases)
+        fitness, gains = float(scores.mean()), scores - (state.validated if entries else scores)
+        gain = Gain.of(gains, cases)
+        kept = not entries or name.startswith(VERDICTS) or (gain.shown if self._tuning else gain.speed_up >= 1)
         self.workspace.log("validation", len(entries), {"fitness": fitness, "distinct_pipelines": len(set(pipelines))})
-        change = f", speed-up {gain['speed_up']:.3f} ± {gain['standard_error']:.3f}: {'kept' if kept else 'dropped'}"
+        change = f", speed-up {gain}: {'kept' if kept else 'dropped'}"
         tqdm.write(f"{name}: validation fitness {fitness:.3f}{change if entries else ''}")
-        entries.append({"after": name, "fitness": fitness, "kept": kept} | gain)
+        entries.append({"after": name, "fitness": fitness, "kept": kept} | _speed_up(gains) | gain._asdict())
         if kept:
             state.policy, state.validated = policy, scores
-        return fitness
 
 
 def _speed_up(gains: Floats) -> dict[str, float]:

@@ -99,12 +99,16 @@ def test_the_search_runs_alone_and_finds_the_same(command, tmp_path):
     assert not (alone / "policy.safetensors").exists()
 
 
-def test_fine_tuning_never_returns_a_policy_that_validates_worse(command, finished, tmp_path):
+def test_fine_tuning_keeps_only_the_gains_that_are_shown(command, finished, tmp_path):
     assert command(tmp_path, "--policy", str(finished), "--stages", "imitate", "reinforce") == 0
     record = load_policy(tmp_path).record
     assert record["started_from"] == load_policy(finished).record
     assert record["validation"][0]["after"] == "start"
-    assert checkpoint(tmp_path)["validated"].mean() >= record["validation"][0]["fitness"]
+    assert all(entry["kept"] == (entry["low"] > 1) for entry in record["validation"][1:])
+    kept = [entry for entry in record["validation"] if entry["kept"]]
+    assert checkpoint(tmp_path)["validated"].mean() == kept[-1]["fitness"]
+    same = np.array_equal(*(load_policy(own).designer.weights["token_bias"] for own in (tmp_path, finished)))
+    assert same == (len(kept) == 1)
 
 
 @pytest.mark.parametrize(

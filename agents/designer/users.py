@@ -1,0 +1,30 @@
+"""A user's designer: any function from a dict of features to a pipeline."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
+from ...operators.plugins.faults import blame, name_of
+from ...problems.errors import InputError
+
+DesignFunction = Callable[[dict[str, float]], "str | Pipeline"]
+
+
+def ask_designer(function: DesignFunction, features: Mapping[str, float]) -> Pipeline:
+    """The first sample has been taken by now, so the pipeline gets that one, whichever it names."""
+    label = f"designer {name_of(function)!r}"
+    try:
+        answer: Any = function(dict(features))
+    except Exception as error:
+        fault = blame(label, function, error)
+        if isinstance(error, KeyError) and (near := get_close_matches(str(error)[1:-1], features, 1, 0.5)):
+            fault = InputError(f"{fault}; did you mean the feature {near[0]!r}?")
+        raise fault from error
+    if not isinstance(answer, str | Pipeline):
+        raise blame(label, function, f"must return a pipeline, its text or a preset's name, not {answer!r:.60}")
+    try:
+        return replace(Pipeline.parse(answer), sample=DEFAULT_SAMPLE)
+    except InputError as error:
+        raise blame(label, function, f"returned {answer!r:.80}: {error}") from None
