@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .benchmarks import cec2017, coco_suites
 from .benchmarks.generator import GENERATED_DIMS, generated_problem
 from .benchmarks.ioh_suites import ioh_problem
 from .benchmarks.wide import WIDE_DIMS, wide_problem
@@ -22,6 +23,8 @@ from .space import MAX_DIM
 MAX_COUNT = 10_000_000
 MAX_SEED = 2**63 - 1
 _MAX_IOH_SEED = 10_000_000  # ioh's instance numbers are 32-bit integers
+_MAX_COCO_SEED = 1000  # COCO's generators take 10,000 times the instance as a 31-bit seed
+_COCO_DIMS = (2, 3, 5, 10, 20, 40)
 _MAX_ROTATED_DIM = 1000
 _MAX_TASKS = 5000
 
@@ -53,6 +56,11 @@ def _ioh(name: str, summary: str, count: int) -> Recipe:
     return Recipe(summary, partial(ioh_problem, name), (5, 10, 20), count, allowed_dims=allowed, max_seed=_MAX_IOH_SEED)
 
 
+def _coco(name: str, summary: str, dims: tuple[int, ...], allowed: tuple[int, ...]) -> Recipe:
+    make, count = partial(coco_suites.coco_problem, name), len(coco_suites.FUNCTIONS[name])
+    return Recipe(f"{summary}, from COCO", make, dims, count, allowed_dims=allowed, max_seed=_MAX_COCO_SEED)
+
+
 def _routing_problem(kind: str, index: int, dims: Sequence[int], seed: int) -> AnyProblem:
     from .routing.generator import generated_routing
 
@@ -72,6 +80,18 @@ RECIPES = {
     "wide-test": _wide("test", 500),
     "bbob": _ioh("bbob", "the 24 noiseless BBOB functions, from ioh", 48),
     "ma-bbob": _ioh("ma-bbob", "affine mixes of BBOB functions, from ioh", 20),
+    "bbob-noisy": _coco("bbob-noisy", "30 noisy functions, scored without their noise", (5, 10, 20), _COCO_DIMS),
+    "bbob-constrained": _coco("bbob-constrained", "54 constrained functions", (5, 10, 20), _COCO_DIMS),
+    "bbob-mixint": _coco("bbob-mixint", "24 functions of mostly integers", (5, 10, 20), (5, 10, 20, 40, 80, 160)),
+    "bbob-largescale": _coco("bbob-largescale", "24 large functions", (80,), (20, 40, 80, 160, 320, 640)),
+    "cec2017": Recipe(
+        "the 29 CEC 2017 functions, from minionpy",
+        cec2017.cec2017_problem,
+        (10, 30),
+        len(cec2017.FUNCTIONS),
+        endless=False,
+        allowed_dims=(10, 30, 50, 100),
+    ),
     "cec2022": replace(
         _ioh("cec2022", "the 12 CEC 2022 functions", 12), dims=(10, 20), allowed_dims=(10, 20), endless=False
     ),
@@ -125,8 +145,8 @@ def suite(
     allowed = recipe.allowed_dims
     for dim in chosen:
         if dim not in allowed:
-            joint = "to" if isinstance(allowed, range) else "and"
-            raise InputError(f"{name} has the dimensions {allowed[0]} {joint} {allowed[-1]}, not {dim}")
+            first = f"{allowed[0]} to" if isinstance(allowed, range) else f"{', '.join(map(str, allowed[:-1]))} and"
+            raise InputError(f"{name} has the dimensions {first} {allowed[-1]}, not {dim}")
     chosen = chosen or recipe.dims
     default = recipe.count * (len(chosen) if recipe.per_dim else 1)
     size = default if count is None else count if recipe.endless else min(count, default)

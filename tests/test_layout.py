@@ -93,7 +93,7 @@ def test_the_source_imports_exactly_its_declared_dependencies():
     sources = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
     used = {name.partition(".")[0] for path in sources for name, _ in imports(path)}
     used -= {*sys.stdlib_module_names, "optloom", "llvmlite"}  # Numba chooses llvmlite's version.
-    optional = {"optuna", "cocoex", "minionpy"}  # The extras `optuna` and `suites` bring them.
+    optional = {"optuna"}  # An extra brings it.
     assert used - optional == {Requirement(line).name for line in project["dependencies"]}
 
 

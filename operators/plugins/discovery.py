@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from ...problems.errors import InputError
 from ...problems.files import import_file
 from ..pipeline.registry import Operator, all_operators, register
+from .features import Feature
 
 ENTRY_POINT_GROUP = "optloom.operators"
 
@@ -24,15 +25,15 @@ def load_entry_points() -> None:
 
 
 def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> list[Operator]:
-    """Declare the operators of installed packages and of these files. Returns those of the files."""
+    """Declare the plug-ins of installed packages and of these files. Returns the operators of the files."""
     load_entry_points()
     found: dict[str, Operator] = {}
     for path in paths:
         module = import_file(os.fspath(path))
         named = [value for value in vars(module).values() if isinstance(value, Operator) and not value.builtin]
         made = [declared for declared in plugin_operators() if declared.function.__globals__ is vars(module)]
-        if not named and not made:
-            raise InputError(f"{path} declares no operator: decorate a function with @optloom.operator(role)")
+        if not (named or made or any(isinstance(value, Feature) for value in vars(module).values())):
+            raise InputError(f"{path} declares no operator or feature: use @optloom.operator(role) or @optloom.feature")
         for declared in (*named, *made):
             if found.setdefault(declared.name, declared) is not declared:
                 raise InputError(f"{path} declares the operator {declared.name!r} a second time")

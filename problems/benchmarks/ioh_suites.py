@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..budgets import DEFAULT_BUDGET_PER_VARIABLE
-from ..errors import InputError
 from ..problem import Problem
 from . import cec2022
 from .generator import spread
+from .libraries import checked_points
 
 FUNCTION_COUNTS = {"bbob": 24, "ma-bbob": 1, "cec2022": 12}
 _OFFSETS = {"bbob": 0, "cec2022": 1000}  # of ioh's numbers from the suites' own
@@ -29,9 +29,7 @@ class IohObjective:
     dim: int
 
     def __call__(self, x: ArrayLike) -> Any:
-        points = np.asarray(x, dtype=float)
-        if points.ndim not in (1, 2) or points.shape[-1] != self.dim:  # ioh would answer NaN
-            raise InputError(f"expected points of {self.dim} variables, not the shape {points.shape}")
+        points = checked_points(x, self.dim)
         costs = _load(self)(points.tolist())
         return costs if points.ndim == 1 else np.array(costs)
 

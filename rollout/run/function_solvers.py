@@ -26,6 +26,7 @@ from ...operators.plugins.discovery import plugin_operators
 from ...operators.plugins.faults import name_of
 from ...operators.plugins.features import plugin_features
 from ...problems.arrays import Floats
+from ...problems.benchmarks.coco_suites import CocoObjective
 from ...problems.digests import value_digest
 from ...problems.errors import InputError
 from ...problems.files import import_file
@@ -54,7 +55,7 @@ class PipelineSolver(Solver[Problem]):
         self.settings = _SETTINGS | {"pipeline": str(named) if named else None}
         self.source: Any
         self.controller: Any = None
-        if callable(policy) or re.fullmatch(r".+\.py(:.*)?", str(policy), re.IGNORECASE):
+        if callable(policy) or re.fullmatch(r".+\.py:.*", str(policy), re.IGNORECASE):
             if named:
                 raise InputError("give a pipeline or a function that designs one, not both")
             self.source, self.files = _read_function(policy, "a designer of your own must be a function or")
@@ -105,6 +106,7 @@ class PipelineSolver(Solver[Problem]):
     def sample(self, start: Start, problem: Problem, budget: int, seed: int) -> Start:
         """A user's designer is asked here too, on the worker, so that its fault fails one episode."""
         x = sample_points(problem.space, budget, seed, start.pipeline.sample if start.pipeline else DEFAULT_SAMPLE)
+        _reseed(problem, seed)
         with time_limited(problem, self._time_limit) as limited:
             sample = sample_in_time(limited, x)
             probed = with_probes(limited, sample, start.repeat, budget) or sample
@@ -147,6 +149,7 @@ class PipelineSolver(Solver[Problem]):
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
         assert start.pipeline
+        _reseed(problem, seed // 2**16)
         with time_limited(problem, self._time_limit and self._time_limit - start.seconds, begun=True) as limited:
             episode = problem_episode(
                 limited, start.pipeline, budget, seed, sample=start.sample, controller=self.controller
@@ -176,6 +179,7 @@ class Baseline(Solver[Problem]):
         self.name, self.settings = name_of(self._optimizer), _SETTINGS | {"baseline": _described(self._optimizer)}
 
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
+        _reseed(problem, seed)
         with time_limited(problem, self._time_limit) as limited:
             probes = with_probes(limited, None, start.repeat, budget)
             outcome = run_baseline(self._optimizer, limited, budget, seed, probes)
@@ -183,6 +187,12 @@ class Baseline(Solver[Problem]):
 
     def solve(self, problem: Problem, budget: int, seed: int) -> Solved:
         return self.finish(self.begin(0), problem, budget, seed)
+
+
+def _reseed(problem: Problem, seed: int) -> None:
+    """So that a suite's noise does not depend on what the process ran before."""
+    if isinstance(problem.fun, CocoObjective):
+        problem.fun.reseed(seed)
 
 
 def _solved(

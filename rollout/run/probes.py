@@ -76,6 +76,8 @@ def kept_probes(problem: Problem, sample: Sample | None) -> bytes:
     fixed = rows[_are_at(points, problem.space.to_box(_fixed_point(problem))) & ~central]
     shared = np.vstack([rows[central], fixed])
     steady = problem.builtin or problem.noisy is False
+    if problem.builtin and problem.noisy:  # Its name says what it is, and its draws tell nothing more.
+        return b""
     # The median is no lucky draw. A round cost that nothing exceeds may be a penalty, which hides the function.
     usable = rows[~central & np.isfinite(sample.values[:, 0])]
     costs, places = np.unique(usable[:, problem.dim], return_index=True)

@@ -80,7 +80,7 @@ def test_a_designer_is_steered_only_if_that_is_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [({"policy": "mine.py"}, "FILE:NAME"), ({"policy": len, "pipeline": "cma"}, "not both")]
+    ("options", "cause"), [({"policy": "mine.py:"}, "FILE:NAME"), ({"policy": len, "pipeline": "cma"}, "not both")]
 )
 def test_a_designer_that_cannot_be_used_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
