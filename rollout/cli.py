@@ -17,7 +17,7 @@ COMMANDS = {
     "train": "train or fine-tune a policy",
     "evaluate": "try a policy in an environment, or on routes or trees",
     "compare": "compare runs in a table and an HTML report",
-    "export": "write a run as CSV, NumPy or IOHanalyzer files",
+    "export": "write a run as CSV, NumPy, IOHanalyzer or COCO files",
     "operators": "list the operators, with roles and knobs",
     "problems": "list the suites, or the problems of one",
 }

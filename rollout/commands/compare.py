@@ -21,6 +21,8 @@ class Options:
     """A folder in which to save the report's figures as files too."""
     figure_format: Literal["svg", "png", "pdf"] = "svg"
     """The format of those files."""
+    tables: Path | None = None
+    """A folder in which to save the tables as CSV and LaTeX."""
 
 
 def main(options: Options) -> int:
@@ -34,4 +36,6 @@ def main(options: Options) -> int:
     print(f"Report: {options.out}")
     if options.figures:
         print("Figures:", *comparison.save_figures(options.figures, options.figure_format))
+    if options.tables:
+        print("Tables:", *comparison.save_tables(options.tables))
     return 0

@@ -9,14 +9,14 @@ from tyro.conf import Positional
 
 @dataclass(frozen=True)
 class Options:
-    """Write a run as CSV tables, a NumPy archive and IOHanalyzer's files. Nothing is overwritten."""
+    """Write a run as CSV tables, a NumPy archive, and IOHanalyzer's or COCO's files. Nothing is overwritten."""
 
     run: Positional[Path]
     """A run folder."""
     out: Path | None = None
     """The folder to write to. The default is RUN/export."""
-    format: tuple[Literal["csv", "numpy", "ioh", "solutions"], ...] = ("csv", "numpy", "ioh", "solutions")
-    """One or more formats. Only routes and trees have solutions."""
+    format: tuple[Literal["csv", "numpy", "ioh", "solutions", "coco"], ...] = ("csv", "numpy", "ioh", "solutions")
+    """One or more formats. Only routes and trees have solutions; coco is for cocopp, from the bbob suites."""
 
 
 def main(options: Options) -> int:

@@ -22,6 +22,12 @@ class Comparison(ComparedRuns):
 
         return save_figures(self, Path(folder).expanduser(), file_format)
 
+    def save_tables(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Standings, errors by function, Friedman's ranks, speed-ups and tests, each as CSV and as LaTeX."""
+        from .table_files import save_tables
+
+        return save_tables(self, Path(folder).expanduser())
+
 
 def compare(runs: Iterable[RunLike], *, labels: Sequence[str] | None = None) -> Comparison:
     """Compare results, or run folders, that hold the same problems and budgets. The first is the reference."""

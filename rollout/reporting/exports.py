@@ -1,4 +1,4 @@
-"""`export`: a run as CSV tables, a NumPy archive, IOHanalyzer's files, and its solutions."""
+"""`export`: a run as CSV tables, a NumPy archive, IOHanalyzer's or COCO's files, and its solutions."""
 
 import os
 import tempfile
@@ -14,6 +14,7 @@ from ..storage.schema import reading
 from ..storage.solutions import SOLUTIONS_FOLDER, SolutionFiles
 from ..storage.store import writing
 from ..storage.tables import IN_ORDER, episode_columns, episode_query, write_table
+from .coco import write_coco
 from .iohanalyzer import write_iohanalyzer
 
 FORMAT_VERSION = 1
@@ -83,11 +84,16 @@ _WRITERS: dict[str, Callable[[Results, Path], None]] = {
     "numpy": _write_numpy,
     "ioh": lambda run, folder: write_iohanalyzer(run, folder / "ioh"),
     "solutions": _write_solutions,
+    "coco": lambda run, folder: write_coco(run, folder / "coco"),
 }
+_FOR_ANY_RUN = ("csv", "numpy", "ioh", "solutions")
 
 
-def export(run: RunLike, out: str | os.PathLike[str], formats: str | Sequence[str] = tuple(_WRITERS)) -> list[Path]:
-    """Write a run into the folder `out`, as any of 'csv', 'numpy', 'ioh' and 'solutions'. Nothing is overwritten."""
+def export(run: RunLike, out: str | os.PathLike[str], formats: str | Sequence[str] = _FOR_ANY_RUN) -> list[Path]:
+    """Write a run into the folder `out`, as any of 'csv', 'numpy', 'ioh', 'solutions' and 'coco'.
+
+    Nothing is overwritten.
+    """
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats)
     if not chosen or chosen.keys() - _WRITERS.keys():
         raise InputError(f"the formats are {', '.join(_WRITERS)}, not {list(chosen)}")

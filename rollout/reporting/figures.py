@@ -3,7 +3,8 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from ...problems.arrays import Floats, Ints
 from ...problems.errors import InputError
 from ..storage.store import writing
 from .drawings import solutions_figure
-from .panels import panels
+from .panels import add_markers, look, marker, panels
+from .paper import PaperTables
 from .standings import ComparedRuns
 from .statistics import expected_running_time
 
@@ -108,9 +110,10 @@ def _power_of_ten(value: float, _: float) -> str:
 
 def _figure(comparison: ComparedRuns, chart: str, groups: dict[str, Ints]) -> Figure:
     draw, x_label, y_label = _charts(comparison)[chart]
-    figure, grid = panels(list(groups), comparison.labels, x_label, y_label)
+    figure, grid = panels(list(groups), comparison.labels, x_label, y_label, marked=True)
     for axes, places in zip(grid, groups.values(), strict=True):
         draw(axes, comparison, places)
+        add_markers(axes.get_lines())
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
                 axis.set_major_locator(ticker.LogLocator(numticks=7))
@@ -119,7 +122,24 @@ def _figure(comparison: ComparedRuns, chart: str, groups: dict[str, Ints]) -> Fi
     return figure
 
 
-def _figures(comparison: ComparedRuns) -> Iterator[tuple[str, Figure]]:
+def _ranks(paper: PaperTables) -> Figure:
+    """Each bar is as long as the critical difference, so two runs differ where their bars do not overlap."""
+    labels = paper.comparison.labels
+    figure = Figure(figsize=(9, 0.9 + 0.28 * len(labels)), layout="constrained")
+    for column, (measure, test) in enumerate(paper.ranks.items(), 1):
+        axes, order = figure.add_subplot(1, len(paper.ranks), column), np.argsort(test.ranks, kind="stable")
+        for row, run in enumerate(order):
+            style = {"color": look(run)["color"], "marker": marker(run), "capsize": 3}
+            axes.errorbar(test.ranks[run], row, xerr=test.critical_difference / 2, **style)
+        axes.set_yticks(range(len(labels)), [labels[run] for run in order])
+        axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=f"mean rank by {measure}")
+    return figure
+
+
+def _figures(paper: PaperTables) -> Iterator[tuple[str, Figure]]:
+    comparison = paper.comparison
+    if len(comparison.methods) > 1:
+        yield "ranks", _ranks(paper)
     dimensions, families = comparison.by_dimension, comparison.by_family
     if len(dimensions) > 1:
         everything = {"all problems": np.arange(len(comparison.problems))}
@@ -134,17 +154,22 @@ def _figures(comparison: ComparedRuns) -> Iterator[tuple[str, Figure]]:
         yield comparison.kind.name, drawn
 
 
-def render_figures(comparison: ComparedRuns, file_format: str) -> dict[str, bytes]:
-    """Files' contents: 'ecdf', 'convergence' and 'ert'; the first two also '-by-family'; and the kind's own."""
+def render(draw: Callable[[], Iterable[tuple[str, Figure]]], file_format: str) -> dict[str, bytes]:
+    """The contents of the files of the named figures, drawn in the common style."""
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
     files = {}
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer of an SVG brings its own fonts.
-        for name, figure in _figures(comparison):
+        for name, figure in draw():
             content = io.BytesIO()
             figure.savefig(content, format=file_format, metadata=undated)
             files[name] = content.getvalue()
     return files
+
+
+def render_figures(paper: PaperTables, file_format: str) -> dict[str, bytes]:
+    """'ranks', 'ecdf', 'convergence' and 'ert'; 'ecdf' and 'convergence' also '-by-family'; and the kind's own."""
+    return render(partial(_figures, paper), file_format)
 
 
 def save_figures(comparison: ComparedRuns, folder: Path, file_format: str) -> list[Path]:
@@ -153,7 +178,7 @@ def save_figures(comparison: ComparedRuns, folder: Path, file_format: str) -> li
     paths = []
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in render_figures(comparison, file_format).items():
+        for name, content in render_figures(PaperTables(comparison), file_format).items():
             paths.append(folder / f"{name}.{file_format}")
             paths[-1].write_bytes(content)
     return paths

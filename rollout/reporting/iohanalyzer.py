@@ -80,15 +80,20 @@ def _numbers(own: Sequence[int | None]) -> list[int]:
     return [number if number in kept else next(spare) for number in own]
 
 
-def _write_episode(file: TextIO, run: Results, place: int, repeat: int) -> dict[str, Any]:
-    """Write the first evaluation, each improvement and the last evaluation. A failed episode spends its budget."""
+def logged_errors(run: Results, place: int, repeat: int) -> tuple[list[int], list[float]]:
+    """At the first evaluation, each improvement and the last evaluation. A failed episode spends its budget."""
     problem = run.problems[place]
     trace = Trace.empty() if run.noisy[place, repeat] else run.trace(place, repeat)  # Lucky draws hit no target.
     spent = int(run.evaluations[place, repeat]) if run.status[place, repeat] == OK else problem.budget
     evaluations = np.unique([1, *trace.evaluations, spent])
-    values = np.minimum(trace.best_at(evaluations) - (problem.optimum or 0.0), NO_COST).tolist()
+    return evaluations.tolist(), np.minimum(trace.best_at(evaluations) - (problem.optimum or 0.0), NO_COST).tolist()
+
+
+def _write_episode(file: TextIO, run: Results, place: int, repeat: int) -> dict[str, Any]:
+    evaluations, errors = logged_errors(run, place, repeat)
     file.write("evaluations raw_y\n")
-    file.writelines(f"{count} {value!r}\n" for count, value in zip(evaluations.tolist(), values, strict=True))
-    point = np.nan_to_num(run.best_x[place, repeat, : problem.dim]).tolist() if "best_x" in run.kind.vectors else []
-    found_at = int(trace.evaluations[-1]) if len(trace.costs) else 1
-    return {"evals": spent, "best": {"evals": found_at, "y": values[-1], "x": point}}
+    file.writelines(f"{count} {error!r}\n" for count, error in zip(evaluations, errors, strict=True))
+    dim = run.problems[place].dim
+    point = np.nan_to_num(run.best_x[place, repeat, :dim]).tolist() if "best_x" in run.kind.vectors else []
+    found_at = evaluations[errors.index(errors[-1])]
+    return {"evals": evaluations[-1], "best": {"evals": found_at, "y": errors[-1], "x": point}}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,12 @@ class MeasuredRun:
     @property
     def final_errors(self) -> Floats:
         return self.errors[..., -1]
+
+    @cached_property
+    def final_costs(self) -> Floats:
+        costs = np.empty(self.run.shape)
+        costs[self.rows] = np.where(self.run.ok, self.run.best_cost, np.inf)
+        return costs
 
 
 def error_scales(runs: Sequence[Results], rows: Sequence[Ints]) -> tuple[Floats, Floats]:

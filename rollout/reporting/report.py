@@ -17,6 +17,7 @@ from .drawings import MOST_PROBLEMS, MOST_RUNS
 from .figures import MOST_FAMILY_PANELS, render_figures
 from .measured_runs import MeasuredRun
 from .panels import COLOURS
+from .paper import MARKS, Final, PaperTables, tally
 from .standings import ComparedRuns, number_text
 from .statistics import expected_running_time
 
@@ -75,9 +76,7 @@ def _group_table(comparison: ComparedRuns, head: str, groups: dict[str, Ints]) -
 
 
 def _problem_table(comparison: ComparedRuns) -> Table:
-    costs = np.empty_like(comparison.final_errors)
-    for row, method in zip(costs, comparison.methods, strict=True):
-        row[method.rows] = np.median(np.where(method.run.ok, method.run.best_cost, np.inf), axis=1)
+    costs = np.array([np.median(method.final_costs, axis=1) for method in comparison.methods])
     rows = [
         [
             Cell(printable(problem.name, 60)),
@@ -89,6 +88,19 @@ def _problem_table(comparison: ComparedRuns) -> Table:
     ]
     heads = ["problem", comparison.kind.size_head, "budget", comparison.kind.optimum]
     return Table([*heads, *comparison.labels], rows, len(comparison.problems) - len(rows))
+
+
+def _error_table(paper: PaperTables) -> Table:
+    def text(final: Final) -> str:
+        spread = f" ± {final.deviation:.2e}" if np.isfinite(final.deviation) else ""
+        return f"{final.mean:.2e}{spread} {MARKS[final.verdict]}".replace("0.00e+00", "0").replace("inf", "∞")
+
+    rows = [
+        [Cell(paper.function_name(row[0], True)), *_marked(list(map(text, row)), np.array([f.mean for f in row]))]
+        for row in paper.finals[:MOST_ROWS]
+    ]
+    footer = [list(map(Cell, tally(paper.finals)))] if len(paper.comparison.methods) > 1 else []
+    return Table(["function", *paper.comparison.labels], rows + footer, len(paper.finals) - len(rows))
 
 
 def _running_time_tables(comparison: ComparedRuns) -> dict[str, Table]:
@@ -160,6 +172,7 @@ def write_report(comparison: ComparedRuns, path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    paper, several = PaperTables(comparison), len(comparison.methods) > 1
     page = templates.get_template("report.jinja").render(
         comparison=comparison,
         kind=comparison.kind,
@@ -167,14 +180,18 @@ def write_report(comparison: ComparedRuns, path: Path) -> None:
         most_runs=MOST_RUNS,
         dims=sorted(set(comparison.dims.tolist())),
         standings=_plain(comparison.standing_rows()),
-        tests=[_plain(comparison.test_rows(name)) for name in comparison.tests if len(comparison.methods) > 1],
+        tests=[_plain(comparison.test_rows(name)) for name in comparison.tests if several],
+        notes=paper.notes,
+        errors=_error_table(paper),
+        ranks=_plain(paper.rank_rows()) if several else None,
+        speed_ups=_plain(paper.speed_up_rows()) if several else None,
         group_measure=_GROUP_MEASURES[comparison.kind.ranked_by][1],
         by_dimension=_group_table(comparison, comparison.kind.size_group, comparison.by_dimension),
         by_family=_group_table(comparison, "family", comparison.by_family),
         by_problem=_problem_table(comparison),
         running_times=_running_time_tables(comparison),
         runs=[_describe_run(comparison, number) for number in range(len(comparison.methods))],
-        figures={name: base64.b64encode(svg).decode() for name, svg in render_figures(comparison, "svg").items()},
+        figures={name: base64.b64encode(svg).decode() for name, svg in render_figures(paper, "svg").items()},
         family_panels=MOST_FAMILY_PANELS,
     )
     with writing(path):

@@ -13,7 +13,7 @@ from ..storage.results import Results
 from ..storage.summary import below_optimum_text, table
 from .alignment import check_objectives, problem_rows
 from .measured_runs import error_scales, measure
-from .statistics import LEAST_PROBLEMS, PairedTest, mean_ranks, paired_tests, speed_up
+from .statistics import LEAST_PROBLEMS, PairedTest, mean_ranks, paired_tests, speed_up, speed_up_logs
 
 MARKS = 100
 MOST_DIMENSIONS = 8
@@ -73,6 +73,11 @@ class ComparedRuns:
         """(run, problem): the median final error of the repeats."""
         return np.array([np.median(method.final_errors, axis=1) for method in self.methods])
 
+    @cached_property
+    def speed_up_logs(self) -> list[Floats]:
+        """Each run's, over the first."""
+        return [speed_up_logs(method, self.methods[0], self.problems) for method in self.methods]
+
     def scored_mean(self, values: Floats | Flags, places: Ints | slice = slice(None)) -> float:
         """The mean of `values` (place, ...) over the places that have scores; NaN if none has."""
         chosen = values[self.scored[places]]
@@ -89,14 +94,14 @@ class ComparedRuns:
                 score=self.scored_mean(method.scores),
                 reached=self.scored_mean(np.isfinite(method.hits)),
                 solved=self.scored_mean(np.isfinite(method.hits[..., -1])),
-                speed_up=speed_up(method, self.methods[0], self.problems),
+                speed_up=speed_up(logs),
                 score_rank=float(score_rank),
                 final_rank=float(final_rank),
                 gap=float(method.final_errors.mean()) if "gap" in self.kind.measures else None,
                 seconds=float(method.run.seconds.mean()),
             )
-            for method, score_rank, final_rank in zip(
-                self.methods, score_ranks, mean_ranks(self.final_errors), strict=True
+            for method, logs, score_rank, final_rank in zip(
+                self.methods, self.speed_up_logs, score_ranks, mean_ranks(self.final_errors), strict=True
             )
         ]
 

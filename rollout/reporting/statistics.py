@@ -1,9 +1,9 @@
-"""Expected running time, ranks and paired tests."""
+"""Expected running time, ranks, tests and intervals."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .measured_runs import MeasuredRun
 
 # With fewer pairs than this no signed-rank test can reach p < 0.05.
 LEAST_PROBLEMS = 6
+RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class PairedTest:
     better: str
     p: float
     p_holm: float
+
+
+class Friedman(NamedTuple):
+    ranks: Floats  # each method's mean
+    statistic: float
+    p: float
+    critical_difference: float  # Nemenyi's, at 0.05
+    blocks: int
 
 
 def expected_running_time(hits: Floats, spent: Floats) -> Floats:
@@ -73,12 +82,57 @@ def paired_tests(labels: Sequence[str], losses: Floats, *, signs_only: bool) -> 
     return [PairedTest(*outcome, p, float(q)) for outcome, p, q in zip(outcomes, p_values, corrected, strict=True)]
 
 
-def speed_up(method: MeasuredRun, reference: MeasuredRun, problems: Sequence[ProblemRecord]) -> float:
-    """The geometric mean of the reference's evaluations over the method's. The run with fewer repeats reuses them."""
-    repeats = np.arange(max(method.hits.shape[1], reference.hits.shape[1]))
-    terms = defaultdict(list)
-    for place, problem in enumerate(problems):
-        terms[method.run.kind.step_unit(problem.dim), problem.budget].append(place)
-    ours, theirs = (run.hits[:, repeats % run.hits.shape[1]] for run in (method, reference))
-    logs = np.concatenate([log_speed_ups(ours[at].ravel(), theirs[at].ravel(), *term) for term, at in terms.items()])
-    return float(np.exp(logs.mean())) if len(logs) else np.nan
+def rank_sum_test(losses: Floats, reference: Floats) -> tuple[float, bool]:
+    """The two-sided p of Wilcoxon's rank-sum test, and whether `losses` tend to be the lower."""
+    from scipy import stats
+
+    if (losses == losses[0]).all() and (reference == losses[0]).all():
+        return 1.0, False
+    test = stats.mannwhitneyu(losses, reference)
+    return float(test.pvalue), bool(test.statistic < len(losses) * len(reference) / 2)
+
+
+def friedman(losses: Floats) -> Friedman:
+    """Of (method, block), as Demšar (2006) describes it, with the correction for ties. SciPy's needs three methods."""
+    from scipy import stats
+
+    ranks, (k, n) = stats.rankdata(losses, axis=0), losses.shape
+    centred = ranks - (k + 1) / 2
+    statistic = (k - 1) * np.square(centred.sum(axis=1)).sum() / (np.square(centred).sum() or 1)
+    q = stats.studentized_range.ppf(0.95, k, np.inf) / np.sqrt(2)
+    difference = q * np.sqrt(k * (k + 1) / (6 * n))
+    return Friedman(ranks.mean(axis=1), float(statistic), float(stats.chi2.sf(statistic, k - 1)), float(difference), n)
+
+
+def speed_up_logs(method: MeasuredRun, reference: MeasuredRun, problems: Sequence[ProblemRecord]) -> Floats:
+    """(problem, repeat, 2): the sum of an episode's `log_speed_ups`, and their number.
+
+    The run with fewer repeats reuses them.
+    """
+    logs = np.empty((len(problems), max(method.hits.shape[1], reference.hits.shape[1]), 2))
+    for place, repeat in np.ndindex(logs.shape[:2]):
+        ours, theirs = (run.hits[place, repeat % run.hits.shape[1]] for run in (method, reference))
+        own = log_speed_ups(ours, theirs, method.run.kind.step_unit(problems[place].dim), problems[place].budget)
+        logs[place, repeat] = own.sum(), len(own)
+    return logs
+
+
+def speed_up(logs: Floats) -> float:
+    """The geometric mean of the reference's evaluations over the method's, from `speed_up_logs`."""
+    total, count = logs.sum(axis=(0, 1))
+    return float(np.exp(total / count)) if count else np.nan
+
+
+def speed_up_interval(logs: Floats) -> tuple[float, float, float]:
+    """With its 95% interval over problems, or over episodes if the problems are few. One episode has none."""
+    units = logs.sum(axis=1) if len(logs) >= LEAST_PROBLEMS else logs.reshape(-1, 2)
+    _, low, high = np.exp(bootstrap(*units.T)) if np.count_nonzero(units[:, 1]) > 1 else np.full(3, np.nan)
+    return speed_up(logs), float(low), float(high)
+
+
+def bootstrap(totals: Floats, counts: Floats | None = None) -> Floats:
+    """sum(totals) / sum(counts), then its 95% percentile interval. Each entry is one independent unit."""
+    counts, rng = np.ones(len(totals)) if counts is None else counts, np.random.default_rng(0)
+    draws = (rng.integers(len(totals), size=len(totals)) for _ in range(RESAMPLES))
+    means = [totals[picks].sum() / count for picks in draws if (count := counts[picks].sum())]
+    return np.array([totals.sum() / max(counts.sum(), 1), *np.percentile(means or [0.0], [2.5, 97.5])])

@@ -19,8 +19,8 @@ from .solutions import SOLUTIONS_FOLDER, unpack_solution
 from .summary import summary_text
 
 if TYPE_CHECKING:
-    from ...agents.explanation import Explanation
     from ...agents.policy import Designer
+    from .explanation import Explanation
 
 MARKS = 64
 
@@ -145,7 +145,7 @@ class Results(StoredRun):
 
         None if it failed, if it had no islands, or if its run began before they were recorded.
         """
-        from ...agents.explanation import Explanation  # It brings Numba, which the arrays do not need.
+        from .explanation import Explanation  # It brings Numba, which the arrays do not need.
         from .records import read_designs, read_islands
 
         query = """SELECT designs, islands, CASE WHEN NOT noisy THEN optimum END FROM episodes JOIN problems

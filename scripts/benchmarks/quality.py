@@ -13,9 +13,10 @@ import numpy as np
 import optloom
 import tyro
 from optloom.problems.arrays import Flags, Floats
+from optloom.rollout.reporting.statistics import bootstrap
 from optloom.rollout.storage.results import Results
 from peer_cache import PeerRun, peer_runs
-from tables import Hits, checked_run, interval, print_table, show
+from tables import Hits, checked_run, print_table, show
 
 STRONGEST = ("slsqp", "modcma-bipop", "minion-bipop", "rcmaes", "arrde", "rdex", "biteopt")
 SMALL_BUDGET = (*STRONGEST, "dual-annealing", "pycma-lq")
@@ -194,7 +195,7 @@ def real_world(options: Options) -> None:
     by_problem = zip(problems, np.stack(costs, axis=-1), strict=True)
     table = np.array([np.mean([ranks(row, problem.optimum) for row in rows], axis=0) for problem, rows in by_problem])
     rows = [[problem.name, *(f"{rank:.1f}" for rank in row)] for problem, row in zip(problems, table, strict=True)]
-    rows.append(["**Mean rank**", *(show(interval(column)) for column in table.T)])
+    rows.append(["**Mean rank**", *(show(bootstrap(column)) for column in table.T)])
     title = f"real-world: rank of the final cost, mean of {REAL_WORLD_REPEATS} repeats"
     print_table(title, ["Problem", "optloom", *REAL_WORLD_PEERS], rows)
 

@@ -8,9 +8,8 @@ import numpy as np
 import optloom
 from optloom.problems.arrays import Floats
 from optloom.problems.measures import area, log_speed_ups
+from optloom.rollout.reporting.statistics import bootstrap
 from optloom.rollout.storage.results import Results
-
-RESAMPLES = 2000
 
 
 def checked_run(problems: Sequence[optloom.Problem], **options: Any) -> Results:
@@ -24,14 +23,6 @@ def checked_run(problems: Sequence[optloom.Problem], **options: Any) -> Results:
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)]
     print(f"### {title}\n", *lines, "", sep="\n", flush=True)
-
-
-def interval(totals: Floats, counts: Floats | None = None) -> Floats:
-    """sum(totals) / sum(counts), then its 95% bootstrap interval over problems, which have one entry each."""
-    counts = np.ones(len(totals)) if counts is None else counts
-    picks = np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))
-    means = totals[picks].sum(axis=1) / np.maximum(counts[picks].sum(axis=1), 1)
-    return np.array([totals.sum() / max(counts.sum(), 1), *np.percentile(means, [2.5, 97.5])])
 
 
 def show(estimate: Floats, digits: int = 2) -> str:
@@ -54,10 +45,10 @@ class Hits:
         return Hits(self.hits[kept], self.dims[kept], self.budgets[kept])
 
     def reached(self) -> Floats:
-        return interval(np.isfinite(self.hits).mean(axis=(1, 2)))
+        return bootstrap(np.isfinite(self.hits).mean(axis=(1, 2)))
 
     def area(self) -> Floats:
-        return interval(np.array([area(*row) for row in zip(self.hits, self.dims, self.budgets, strict=True)]))
+        return bootstrap(np.array([area(*row) for row in zip(self.hits, self.dims, self.budgets, strict=True)]))
 
     def speed_up(self, other: "Hits") -> Floats:
         """Over every pair of repeats, each target that either hits counting once."""
@@ -65,4 +56,4 @@ class Hits:
             np.concatenate([log_speed_ups(one, another, dim, budget) for one in ours for another in theirs])
             for ours, theirs, dim, budget in zip(self.hits, other.hits, self.dims, self.budgets, strict=True)
         ]
-        return np.exp(interval(np.array([row.sum() for row in logs]), np.array([len(row) for row in logs])))
+        return np.exp(bootstrap(np.array([row.sum() for row in logs]), np.array([len(row) for row in logs])))

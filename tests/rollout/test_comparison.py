@@ -166,7 +166,7 @@ def test_the_report_is_self_contained_and_names_stay_text(runs, tmp_path, capsys
     assert all(name in page.text for name in [*NAMES, "<i>$a$</i>", "<b>broken</b>"])
     drawings = [base64.b64decode(link.split(",")[1]) for link in page.links if link.startswith("data:")]
     written = {text for svg in drawings for text in ElementTree.fromstring(svg).itertext()}
-    assert len(drawings) == 5 and written >= {*NAMES, "<i>$a$</i>", "_descent"}
+    assert len(drawings) == 6 and written >= {*NAMES, "<i>$a$</i>", "_descent"}
 
 
 def test_the_report_shows_which_operators_ran_where(tmp_path):

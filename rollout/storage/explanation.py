@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..operators.engine.outcome import IslandRecord
-from ..problems.arrays import Floats, Ints
-from ..problems.measures import SOLVED_ERROR, Trace
-from .designer import attribution
-from .designer.record import Design
-from .policy import Designer
+from ...agents.designer import attribution
+from ...agents.designer.record import Design
+from ...agents.policy import Designer
+from ...operators.engine.outcome import IslandRecord
+from ...problems.arrays import Floats, Ints
+from ...problems.measures import SOLVED_ERROR, Trace
 
 FIRST_SAMPLE = "first sample"
 CHECKS = "checks for noise"
