@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from .problems.packets import RuleSet as RuleSet
     from .problems.packets import Tree as Tree
     from .problems.routing.problem import Routing as Routing
+    from .problems.variables import Choice as Choice
+    from .problems.variables import Integer as Integer
+    from .problems.variables import Real as Real
     from .rollout.minimize import Optimizer as Optimizer
+    from .rollout.minimize import least_squares as least_squares
     from .rollout.minimize import minimize as minimize
     from .rollout.reporting.comparison import compare as compare
     from .rollout.reporting.exports import export as export
@@ -27,11 +31,14 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `optloom --help` and workers pay only for what they need.
 _HOMES = {
     "CONVERGED": ".operators",
+    "Choice": ".problems.variables",
     "EVALUATE": ".operators",
+    "Integer": ".problems.variables",
     "Knob": ".operators",
     "Optimizer": ".rollout.minimize",
     "Pipeline": ".operators",
     "Problem": ".problems",
+    "Real": ".problems.variables",
     "Routing": ".problems.routing.problem",
     "RuleSet": ".problems.packets",
     "Tree": ".problems.packets",
@@ -39,6 +46,7 @@ _HOMES = {
     "compare": ".rollout.reporting.comparison",
     "export": ".rollout.reporting.exports",
     "feature": ".operators.plugins.features",
+    "least_squares": ".rollout.minimize",
     "load": ".rollout.storage.results",
     "minimize": ".rollout.minimize",
     "operator": ".operators",

@@ -9,12 +9,10 @@ import numpy as np
 from .arrays import Flags, Floats
 from .errors import InputError
 from .returns import as_numbers
+from .space import Space
+from .variables import Variables
 
 EQUALITY_TOLERANCE = 1e-6
-_NO_KEEP_FEASIBLE = (
-    "keep_feasible is not supported, as the search also calls the objective at infeasible points: "
-    "leave it out, and return NaN where the objective is not defined"
-)
 
 
 @dataclass(frozen=True)
@@ -24,12 +22,20 @@ class Constraint:
     vectorized: bool = False
     limits: tuple[Floats, Floats] | None = None
     """Where they are equal, the difference h becomes two adjacent values: the tolerance plus h, and minus h."""
+    matrix: Floats | None = None
+    """Of a linear constraint."""
+    kept: bool = False
+    """Whether the objective may only be called where it holds."""
+    returned: bool = False
+    """Whether its values come from the objective, beside the cost."""
+    variables: Variables | None = None
+    """If `fun` takes a dict of them."""
 
     def at(self, point: Floats) -> Floats:
         """The values at one point."""
         if self.vectorized:
             return self.over(point[None]).ravel()
-        values = _read_values(self.fun(point.copy(), *self.args)).ravel()
+        values = read_margins(self.fun(self._argument(point), *self.args)).ravel()
         if self.limits is None or (values.size == 1 and np.isnan(values[0])):
             return values
         if self.limits[0].size not in (1, values.size):
@@ -44,16 +50,38 @@ class Constraint:
         """One row of values for each point."""
         if not self.vectorized:
             return align([np.append(0.0, self.at(point)) for point in points])[0][:, 1:]
-        values = _read_values(self.fun(points.copy()))
-        if values.ndim not in (1, 2) or len(values) != len(points):
-            raise InputError(
-                f"a vectorized constraint must return one row per point, but returned the shape {values.shape} "
-                f"for {len(points)} points"
-            )
-        return values.reshape(len(points), -1)
+        return margin_rows(self.fun(self._argument(points)), len(points))
+
+    def equalities(self, count: int) -> Flags:
+        """Which of its `count` values belong to equalities."""
+        equal = np.zeros(1, bool) if self.limits is None else self.limits[0] == self.limits[1]
+        return np.arange(count) >= (0 if equal.all() else count - 2 * equal.sum())
+
+    def linear_form(self) -> tuple[Floats, Floats, Flags]:
+        """A and b, such that its values are A x + b; and its `equalities`."""
+        assert self.matrix is not None and self.limits is not None
+        b = self.at(np.zeros(self.matrix.shape[1]))
+        lower, upper = (np.broadcast_to(limit, len(self.matrix)) for limit in self.limits)
+        equal = lower == upper
+        pairs = np.stack([self.matrix[equal], -self.matrix[equal]], axis=1).reshape(-1, self.matrix.shape[1])
+        A = np.vstack([self.matrix[np.isfinite(lower) & ~equal], -self.matrix[np.isfinite(upper) & ~equal], pairs])
+        return A, b, self.equalities(len(b))
+
+    def _argument(self, x: Floats) -> Any:
+        return self.variables.named(x) if self.variables else x.copy()
 
 
-def _read_values(returned: Any) -> Floats:
+def margin_rows(returned: Any, count: int) -> Floats:
+    values = read_margins(returned)
+    if values.ndim not in (1, 2) or len(values) != count:
+        raise InputError(
+            f"a vectorized constraint must return one row per point, but returned the shape {values.shape} "
+            f"for {count} points"
+        )
+    return values.reshape(count, -1)
+
+
+def read_margins(returned: Any) -> Floats:
     # False is 0, which would pass as feasible.
     first = returned[0] if isinstance(returned, list | tuple) and returned else returned
     if isinstance(first, bool) or getattr(first, "dtype", None) == np.bool_:
@@ -83,33 +111,41 @@ def align(rows: Sequence[Floats] | Floats, columns: int = 0) -> tuple[Floats, in
     return np.array([row if len(row) == width else failure for row in rows]).reshape(-1, width), columns
 
 
-def read_constraints(constraints: Any, dim: int, vectorized: bool) -> tuple[Constraint, ...]:
-    """Only plain callables follow `vectorized`; SciPy's forms take one point, as they do there."""
-    if constraints is None:
+def read_constraints(
+    constraints: Any, space: Space, vectorized: bool, objective: Callable[..., Any]
+) -> tuple[Constraint, ...]:
+    """Only plain callables follow `vectorized`; SciPy's forms take one point, as they do there.
+
+    True stands for the values that the objective returns, which come first.
+    """
+    if constraints is None or constraints is False:
         return ()
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    return tuple(_read_one(constraint, dim, vectorized) for constraint in listed)
+    returned = [Constraint(objective, returned=True)] * any(given is True for given in listed)
+    return (*returned, *(_read_one(given, space, vectorized) for given in listed if given is not True))
 
 
-def _read_one(given: Any, dim: int, vectorized: bool) -> Constraint:
+def _read_one(given: Any, space: Space, vectorized: bool) -> Constraint:
     if callable(given):
-        return Constraint(given, vectorized=vectorized)
+        return Constraint(given, vectorized=vectorized, variables=space.variables)
     if isinstance(given, dict):
         kind = str(given.get("type")).lower()
         if kind not in ("eq", "ineq") or not callable(given.get("fun")):
             raise InputError("a constraint dict must look like {'type': 'ineq' or 'eq', 'fun': function}")
         limits = (np.zeros(1), np.zeros(1)) if kind == "eq" else None
-        return Constraint(given["fun"], tuple(given.get("args", ())), limits=limits)
-    if np.any(getattr(given, "keep_feasible", False)):
-        raise InputError(_NO_KEEP_FEASIBLE)
+        return Constraint(given["fun"], tuple(given.get("args", ())), limits=limits, variables=space.variables)
+    kept = bool(np.any(getattr(given, "keep_feasible", False)))
     if hasattr(given, "A"):
-        if given.A.shape[1] != dim:
-            raise InputError(f"a LinearConstraint has {given.A.shape[1]} columns for {dim} variables")
-        return Constraint(given.A.dot, limits=_read_limits(given))
+        matrix = np.array(given.A.toarray() if hasattr(given.A, "toarray") else given.A, float)
+        if matrix.shape[1] != space.dim:
+            raise InputError(f"a LinearConstraint has {matrix.shape[1]} columns for {space.dim} variables")
+        if not np.isfinite(matrix).all():
+            raise InputError("a LinearConstraint's matrix must hold finite numbers")
+        return Constraint(matrix.dot, limits=_read_limits(given), matrix=matrix, kept=kept)
     if hasattr(given, "fun") and hasattr(given, "lb"):
-        return Constraint(given.fun, limits=_read_limits(given))
+        return Constraint(given.fun, limits=_read_limits(given), kept=kept, variables=space.variables)
     raise InputError(
-        "a constraint must be a function, an 'ineq' or 'eq' dict, a NonlinearConstraint or a LinearConstraint, "
+        "a constraint must be a function, an 'ineq' or 'eq' dict, a NonlinearConstraint, a LinearConstraint or True, "
         f"not {type(given).__name__}"
     )
 

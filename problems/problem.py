@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 from .arrays import Floats
 from .budgets import read_budget
 from .compiled import CompiledObjective
-from .constraints import align, read_constraints
+from .constraints import align, margin_rows, read_constraints, read_margins
 from .errors import InputError
-from .returns import as_cost, as_cost_column, as_numbers, as_residuals, half_sum_of_squares, residual_table
+from .projection import Projection
+from .returns import as_cost, as_cost_column, as_numbers, as_pair, as_residuals, half_sum_of_squares, residual_table
 from .space import Space
+
+_NOTHING = np.empty(0)
 
 
 class Problem:
@@ -24,11 +27,13 @@ class Problem:
     >>> Problem(lambda x: (x**2).sum(), [(-5, 5)] * 3, name="bowl", optimum=0.0, budget="200D").budget
     600
 
+    bounds: a (lower, upper) pair per variable; or a dict of `Real`, `Integer` and `Choice`, and `fun` gets a dict.
     optimum: the lowest cost, if known. It makes `score` available, and ends a search that reaches it.
     budget: the default number of evaluations, such as 5000 or "2000D".
     family: the group under which reports list the problem.
     vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point.
     constraints: feasible where every value is >= 0. Functions, or SciPy's dicts and constraint objects.
+        True says that `fun` returns (cost, constraint values).
     integrality, log_scale: one flag per variable.
     unordered: likewise, for integers whose values only name options.
     residuals: `fun` returns a vector, and the cost is half the sum of its squares.
@@ -43,7 +48,7 @@ class Problem:
         *,
         name: str | None = None,
         optimum: float | None = None,
-        optimum_x: ArrayLike | None = None,
+        optimum_x: Any = None,
         budget: int | str | None = None,
         family: str | None = None,
         args: Any = (),
@@ -67,14 +72,17 @@ class Problem:
         self.fun, self.noise_free = fun, noise_free
         self.args = args if isinstance(args, tuple) else (args,)
         self.vectorized = vectorized or isinstance(fun, CompiledObjective)
-        self.space = Space(bounds, integrality, log_scale, unordered)
+        self.space = bounds if isinstance(bounds, Space) else Space(bounds, integrality, log_scale, unordered)
         self.dim = self.space.dim
         self.name = str(getattr(fun, "__name__", type(fun).__name__) if name is None else name)
         self.family = self.name if family is None else str(family)
         self.optimum = None if optimum is None else float(optimum)
-        self.optimum_x = None if optimum_x is None else _read_point(optimum_x, self.dim)
+        self.optimum_x = None if optimum_x is None else _read_point(optimum_x, self.space)
         self.budget = None if budget is None else read_budget(budget, self.dim)
-        self.constraints = read_constraints(constraints, self.dim, vectorized)
+        self.constraints = read_constraints(constraints, self.space, vectorized, fun)
+        self.projection = Projection.of(self.space, self.constraints)
+        self._kept = [limit for limit in self.constraints if limit.kept]
+        self._returns_margins = any(limit.returned for limit in self.constraints)
         self.noisy, self.residuals, self._residual_count = noisy, bool(residuals), 0
         self._columns = 0 if self.constraints else 1  # the first success tells how many constraint values there are
 
@@ -96,9 +104,9 @@ class Problem:
         if self.noise_free is None or not len(x):
             return values
         if self.vectorized:
-            costs = as_cost_column(self.noise_free(x.copy(), *self.args), len(x))[:, 0]
+            costs = as_cost_column(self.noise_free(self.space.shown(x.copy()), *self.args), len(x))[:, 0]
         else:
-            costs = np.array([as_cost(self.noise_free(point, *self.args)) for point in x.copy()])
+            costs = np.array([as_cost(self.noise_free(self.space.shown(point), *self.args)) for point in x.copy()])
         return np.column_stack([np.where(np.isfinite(values[:, 0]), costs, np.nan), values[:, 1:]])
 
     def evaluate(self, x: Floats) -> Floats:
@@ -119,15 +127,10 @@ class Problem:
             if self.vectorized:
                 return self._measure_together(x)
             points = x.copy()
-            if self.constraints or self.residuals:
+            if self.constraints or self.residuals or self.space.variables:
                 for point in points:
-                    returned = fun(point.copy(), *args)
-                    if self.residuals:
-                        residuals.append(as_residuals(returned))
-                        if len(residuals[-1]) != self._residual_count:
-                            self._residual_table(residuals[-1:])
-                    cost = half_sum_of_squares(residuals[-1]) if self.residuals else as_cost(returned)
-                    row = np.concatenate([[cost], *[limit.at(point) for limit in self.constraints]])
+                    row, own = self._measure_one(point)
+                    residuals.append(own)
                     finished.append(row if len(row) == self._columns else self._table([row])[0])
                 return self._table(finished), self._residual_table(residuals)
             # Left to run out, an array's iterator raises an exception that costs as much as a short batch.
@@ -141,8 +144,31 @@ class Problem:
                 vars(error)["optloom_residuals"] = self._residual_table(residuals[: len(finished)])
             raise
 
+    def _measure_one(self, point: Floats) -> tuple[Floats, Floats]:
+        if self._kept and not self._is_allowed(point):
+            return np.full(1, np.nan), _NOTHING
+        returned, margins, residuals = self.fun(self.space.shown(point.copy()), *self.args), _NOTHING, _NOTHING
+        if self._returns_margins:
+            returned, given = as_pair(returned)
+            margins = read_margins(given).ravel()
+        if self.residuals and len(residuals := as_residuals(returned)) != self._residual_count:
+            self._residual_table([residuals])
+        cost = half_sum_of_squares(residuals) if self.residuals else as_cost(returned)
+        others = [limit.at(point) for limit in self.constraints[self._returns_margins :]]
+        return np.concatenate([[cost], margins, *others]), residuals
+
+    def _is_allowed(self, point: Floats) -> bool:
+        """A search moves its points onto these constraints; a baseline's that break them count as failures."""
+        return all((limit.at(point) >= 0).all() for limit in self._kept)
+
     def _measure_together(self, x: Floats) -> tuple[Floats, Floats | None]:
-        returned, residuals = self.fun(x.copy(), *self.args), None
+        if self._kept and not all(allowed := [self._is_allowed(point) for point in x]):
+            some, residuals = self.measure(x[allowed])
+            return _spread(some, allowed), None if residuals is None else _spread(residuals, allowed)
+        returned, residuals, margins = self.fun(self.space.shown(x.copy()), *self.args), None, []
+        if self._returns_margins:
+            returned, given = as_pair(returned)
+            margins = [margin_rows(given, len(x))]
         if self.residuals:
             rows = as_numbers(returned, "the residual function")
             if rows.ndim != 2 or len(rows) != len(x) or not rows.size:
@@ -153,7 +179,8 @@ class Problem:
             returned, residuals = half_sum_of_squares(rows), self._residual_table(list(rows))
         values = as_cost_column(returned, len(x))
         if self.constraints:
-            values = self._table(np.concatenate([values, *[limit.over(x) for limit in self.constraints]], axis=1))
+            margins += [limit.over(x) for limit in self.constraints[self._returns_margins :]]
+            values = self._table(np.concatenate([values, *margins], axis=1))
         return np.ascontiguousarray(values), residuals
 
     def _residual_table(self, rows: list[Floats]) -> Floats | None:
@@ -169,8 +196,14 @@ class Problem:
         return values
 
 
-def _read_point(point: ArrayLike, dim: int) -> Floats:
-    try:
-        return np.array(point, dtype=float).reshape(dim)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"optimum_x must be a point of {dim} numbers") from error
+def _spread(rows: Floats, present: list[bool]) -> Floats:
+    table = np.full((len(present), rows.shape[1]), np.nan)
+    table[present] = rows
+    return table
+
+
+def _read_point(point: Any, space: Space) -> Floats:
+    rows = space.read_rows("optimum_x", point)
+    if len(rows) != 1:
+        raise InputError(f"optimum_x must be a point of {space.dim} numbers")
+    return rows.reshape(space.dim)

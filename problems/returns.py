@@ -11,6 +11,8 @@ import numpy as np
 from .arrays import Floats
 from .errors import InputError
 
+_PAIR_HINT = "; if that is (cost, constraint values), say constraints=True"
+
 
 def as_numbers(value: Any, source: str) -> Floats:
     """A new array, so that the function may reuse its buffer."""
@@ -28,6 +30,8 @@ def as_numbers(value: Any, source: str) -> Floats:
         pass
     shown = " ".join(reprlib.repr(value).split())
     hint = "; is a `return` missing?" if value is None else ""
+    if source == "the objective" and isinstance(value, tuple):
+        hint = _PAIR_HINT
     raise InputError(f"{source} must return real numbers, but returned {shown} ({type(value).__name__}){hint}")
 
 
@@ -43,7 +47,8 @@ def read_array(name: str, given: Any) -> Floats:
 def as_cost(value: Any) -> float:
     array = as_numbers(value, "the objective")
     if array.size != 1:
-        raise InputError(f"the objective must return one number, but returned the shape {array.shape}")
+        hint = _PAIR_HINT * isinstance(value, tuple)
+        raise InputError(f"the objective must return one number, but returned the shape {array.shape}{hint}")
     return array.item()
 
 
@@ -55,6 +60,16 @@ def as_cost_column(values: Any, count: int) -> Floats:
             f"for {count} points"
         )
     return array.reshape(count, 1)
+
+
+def as_pair(value: Any) -> tuple[Any, Any]:
+    """The cost and the constraint values from one call. A failure may be a lone NaN or infinity."""
+    if isinstance(value, tuple | list) and len(value) == 2:
+        return value[0], value[1]
+    if isinstance(value, numbers.Real) and not np.isfinite(float(value)):
+        return value, np.nan
+    shown = " ".join(reprlib.repr(value).split())
+    raise InputError(f"with constraints=True the objective must return (cost, constraint values), but returned {shown}")
 
 
 def as_residuals(value: Any) -> Floats:

@@ -44,7 +44,7 @@ class Space:
             if not (integrality is None and log_scale is None and unordered is None):
                 raise InputError("named variables take no integrality or log_scale; use Integer, Choice and log=True")
             bounds, integrality, log_scale, unordered = named.bounds, named.integer, named.log, named.unordered
-        lower, upper = _read_bounds(bounds)
+        lower, upper = read_bounds(bounds)
         self.dim = len(lower)
         self.unordered = _read_flags("unordered", unordered, self.dim)
         self.whole = _read_flags("integrality", integrality, self.dim) | self.unordered
@@ -184,7 +184,7 @@ class Space:
         return np.ascontiguousarray(unit.clip(0, 1))
 
 
-def _read_bounds(bounds: Any) -> tuple[Floats, Floats]:
+def read_bounds(bounds: Any) -> tuple[Floats, Floats]:
     try:
         if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
             bounds = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...jit.checked import failed_place
+from ...jit.events import raise_if_interrupt
 from ...jit.structs import INDICES, MATRIX, VECTOR, entry_address
 from ...problems.arrays import Floats, Ints
 from ...problems.compiled import CompiledObjective
 from ...problems.errors import InputError
 from ...problems.problem import Problem
+from ...problems.projection import Projection
 from ...problems.space import Space
 from ..pipeline.grammar import MAX_ISLANDS
 from ..plugins.entries import fault
@@ -20,12 +22,16 @@ from .callbacks import Caller
 from .controller import forward
 from .evaluations import NO_IDS, Evaluations
 from .layout import Program
-from .loop import advance, aim, new_engine
+from .log import DONE
+from .loop import NEVER, advance, aim, book, gathered_trials, new_engine, set_asynchronous, share_start
 from .scheduler import unsteered_claims
 from .weights import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
 
 HISTORY = 1000
 _WORTH_A_CALLER = 2000  # evaluations; shorter searches are spared loading or compiling its kernel
+_REPEATS_BEFORE_GIVING_UP = 2000  # Trials in a row that the constraints move onto points that are known.
+_NO_EDGES = (np.empty((2, 0)), NEVER)
+_FOR_THE_EPISODE = (tables.FINISHED, tables.PAUSED, tables.AT_EDGE, tables.BLOCKED)
 _PYTHON_OBJECTIVE = (0, np.empty(0), np.empty(0, np.int64))
 
 
@@ -35,7 +41,7 @@ def _entry(objective_kernel: Any) -> int:
 
 
 class Driver:
-    """The islands start from all that the `log` holds."""
+    """The islands start from all that the `log` holds. A `projection` moves their trials onto its constraints."""
 
     def __init__(
         self,
@@ -46,7 +52,9 @@ class Driver:
         noisy: bool | None,
         controller: Controller,
         objective: CompiledObjective | None,
+        projection: Projection | None = None,
     ) -> None:
+        self._space, self._projection, self._repeats, self._repeats_since = space, projection, 0, 0
         self.program, self.points, self._log = program, np.empty((0, space.dim)), log
         self._registers, self._controller = np.array([tables.YIELDED, -1, -1, 0, 0]), controller
         self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
@@ -57,15 +65,23 @@ class Driver:
             mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(controller, program.plan.heads)
         has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
         compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
-        seen = log.entries()
-        order = np.argsort(seen.keys, kind="stable")
+        if not program.spare:
+            seen = log.entries()
+            rows = np.flatnonzero(seen.status >= DONE)
+            order, noise = rows[np.argsort(seen.keys[rows], kind="stable")], (bool(noisy), noisy is not None)
+            sample = (seen.x[rows], seen.values[rows], seen.x[order], seen.keys[order])
+            share_start(log.address, program.lanes["island"].copy(), sample, HISTORY * has_plugin, noise)
         self._engine, self._address = new_engine(
             log.address,
-            (program.slots, program.lanes, program.knobs, self._registers, program.lanes["island"].copy()),
-            (*compiled, bool(noisy), noisy is not None),
-            (seen.x[order], seen.keys[order], typical_cost, HISTORY * has_plugin),
+            (program.slots, program.lanes, program.knobs, self._registers),
+            (*compiled, typical_cost, projection is not None),
             (mode, program.plan.controls, hidden, heads, self._inputs, self._actions),
         )
+
+    @property
+    def out_of_points(self) -> bool:
+        """Whether the islands find no more feasible points of an integer box."""
+        return self._repeats > _REPEATS_BEFORE_GIVING_UP
 
     def observations(self) -> Floats:
         return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
@@ -86,8 +102,21 @@ class Driver:
             else NO_IDS
         )
 
-    def aim(self, target: float, budget: int) -> None:
-        aim(self._address, float(target), budget)
+    def aim(
+        self,
+        target: float,
+        budget: int,
+        pause_at: int = NEVER,
+        for_noise: bool = False,
+        edges: tuple[Floats, int] | None = None,
+    ) -> None:
+        aim(self._address, float(target), budget, (pause_at, for_noise), edges or _NO_EDGES)
+
+    def set_asynchronous(self) -> None:
+        set_asynchronous(self._address)
+
+    def book(self, id: int, lane: int) -> None:
+        book(self._address, id, lane)
 
     def claims(self) -> Floats:
         claims = np.zeros(MAX_ISLANDS)
@@ -106,12 +135,14 @@ class Driver:
         self._actions[:] = actions
 
     def resume(self, values: Floats, problem: Problem | None = None, allowance: int = 0) -> int:
-        """Run until the engine needs values for `points` or a paused decision, or has finished; returns which.
+        """Run until the engine needs values for `points` or has anything else for the episode; returns which.
 
         Batches that fit into `allowance` go straight to `problem`.
         """
         registers, program = self._registers, self.program
-        plain = problem and not (problem.vectorized or problem.constraints or problem.residuals)
+        plain = problem and not (
+            problem.vectorized or problem.constraints or problem.residuals or self._space.variables
+        )
         caller = Caller(problem) if problem and plain and allowance >= _WORTH_A_CALLER else None
         while True:
             try:
@@ -132,7 +163,11 @@ class Driver:
                 values, residuals = problem.measure(points)
                 if residuals is not None:
                     self._log.tell_residuals(self.asked(), residuals)
-            elif status == tables.FINISHED or (status == tables.NEEDS_ACTIONS and self._controller is PAUSE):
+            elif status == tables.NEEDS_REPAIR:
+                self._repair()
+                if self.out_of_points:
+                    return tables.FINISHED
+            elif status in _FOR_THE_EPISODE or (status == tables.NEEDS_ACTIONS and self._controller is PAUSE):
                 return status
             elif status == tables.NEEDS_ACTIONS:
                 assert callable(self._controller)
@@ -145,10 +180,18 @@ class Driver:
             elif status == tables.STUCK:
                 raise InputError(f"the pipeline stopped asking for new points: {program.pipeline}")
 
+    def _repair(self) -> None:
+        assert self._projection
+        if self._repeats_since < self._log.next_id:
+            self._repeats, self._repeats_since = 0, self._log.next_id
+        for lane in range(len(self.program.lanes)):
+            if len(trials := gathered_trials(self._address, lane)):
+                trials[:] = self._projection.in_cube(self._space, trials)
+                self._repeats += min(len(trials), _REPEATS_BEFORE_GIVING_UP // 10)
+
     def _blame_plugin(self, error: Exception) -> None:
         """Raise something clearer than what came out of the compiled loop, if there is anything."""
-        if isinstance(error.__cause__, KeyboardInterrupt):  # Numba wraps one that arrives as it returns.
-            raise error.__cause__ from None
+        raise_if_interrupt(error)
         lane = self._registers[tables.CURRENT]
         declared = self.program.current_operator(lane)
         if lane >= 0 and declared.compiled and not declared.builtin:

@@ -1,6 +1,6 @@
 """One search on one problem: its first sample, what is asked and told, and its outcome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any
 
@@ -9,19 +9,25 @@ import numpy as np
 from ...problems.arrays import Floats, Ints
 from ...problems.compiled import CompiledObjective
 from ...problems.problem import Problem
+from ...problems.projection import Projection
 from ...problems.space import Space
 from ..pipeline.grammar import MAX_ISLANDS
 from ..pipeline.text import DEFAULT_SAMPLE, Pipeline
 from . import tables
 from .driver import Driver
+from .estimate import Estimator
 from .evaluations import LATEST, NO_IDS, Evaluations
 from .layout import Program
+from .log import DONE, TOLD
+from .loop import NEVER
 from .noise import NoiseCheck, solved_cost
+from .open_box import OpenBox
 from .outcome import Outcome
 from .sample import Sample, first_points
 from .weights import OBSERVATIONS, PAUSE, Controller, Weights
 
 _NO_VALUES = np.empty((0, 1))
+Probes = Generator[Floats, Floats, None]  # Yields points in the box, and is sent their values.
 
 
 class Episode:
@@ -31,7 +37,8 @@ class Episode:
     rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge, and `spent`
     ones are charged. With a compiled `objective`, the engine evaluates everything after the sample by itself.
     A `target`, which may come as the check that guards it, ends the episode once it is shown to be met.
-    The `log` holds the latest `keep` evaluations.
+    The `log` holds the latest `keep` evaluations. A `projection` moves every point onto its constraints.
+    With `estimates`, the last evaluations of a noisy search go to the `estimator`.
     """
 
     def __init__(
@@ -51,52 +58,76 @@ class Episode:
         noisy: bool | None = None,
         objective: CompiledObjective | None = None,
         keep: int = LATEST,
+        projection: Projection | None = None,
+        estimates: bool = False,
     ) -> None:
-        self.space, self.budget, self.done = space, budget, False
+        self.space, self.budget, self.done, self.asynchronous = space, budget, False, False
         self.pipeline = pipeline if isinstance(pipeline, Pipeline) else None
         self.check = target if isinstance(target, NoiseCheck) else NoiseCheck(target, noisy)
-        self._design, self._seed, self._controller, self._objective = pipeline, seed, controller, objective
+        self.seed, self.projection, self._design, self._controller = seed, projection, pipeline, controller
         self._x0, self._batch, self._noisy, self._sample = x0, batch, noisy, sample
+        self._box = OpenBox(space, projection) if space.open.any() else None
+        self._objective = None if self._box else objective
+        if projection and x0 is not None:
+            self._x0 = projection.within_limits(space, x0)
         exhaustive = bool(space.integer.all() and not (noisy and space.free_dim))
-        self.log = Evaluations(space, budget, batch, keep, exhaustive or bool(known or spent), exhaustive)
-        self._driver: Driver | None = None
-        self._ids, self._first_keys = NO_IDS, np.empty(0)
+        self.log = Evaluations(space, budget, batch, keep, exhaustive or bool(known or spent or self._box), exhaustive)
+        self.estimator = Estimator(budget, self.check) if estimates and not exhaustive else None
+        self.driver: Driver | None = None
+        self.own_ids, self._first_keys, self._generations = NO_IDS, np.empty(0), 0
+        self._probes: Probes | None = None
+        self._probe_count = 0
+        self.started_at = 0  # the evaluations before the islands began
+        self._stop = tables.FINISHED  # why the islands last returned
         for earlier in (known, spent, sample):
             if earlier:
-                self.log.add(earlier.x, earlier.in_box(space), earlier.values, earlier is not known, earlier.residuals)
+                points = earlier.in_box(space)
+                x = self.to_unit(points) if self._box else earlier.x
+                self.log.add(x, points, earlier.values, earlier is not known, earlier.residuals)
                 self._first_keys = np.append(self._first_keys, earlier.costs)
             if known and earlier is known and self.log.best_key <= self.check.threshold and not noisy:
                 self.check.noisy = False  # The caller vouches for these.
-        self._go_on()
+        self.go_on()
 
     @property
     def evaluations(self) -> int:
         return self.log.spent
 
+    @property
+    def asked(self) -> Ints:
+        """The ids of the points of `ask`. Those that are no island's trials are the `own_ids`."""
+        if self.asynchronous:
+            return NO_IDS
+        return self._started.asked() if self._searching else self.own_ids
+
+    @property
+    def probing(self) -> bool:
+        return self._probes is not None
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether no point is left, or none that is feasible and can be found."""
+        return self.log.exhausted or bool(self.driver and self.driver.out_of_points)
+
     def ask(self) -> Floats:
         """The points whose values come next, in the box."""
-        return self._driver.points if self._searching and self._driver else self._points
-
-    def store(self, rows: Ints, values: Floats, residuals: Floats | None = None) -> None:
-        """Give the values of some of the asked points. `tell` without values moves on once all have theirs."""
-        self.log.tell(self._asked[rows], values, residuals=residuals)
+        return self.driver.points if self._searching and self.driver else self._points
 
     def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
-        """Give the cost and constraint values of each asked point. Fewer rows than points end the episode."""
+        """Give the cost and constraint values of each asked point, unless the log has them already.
+
+        Fewer rows than points end the episode.
+        """
         if residuals is not None:
-            self.log.tell_residuals(self._asked, residuals)
+            self.log.tell_residuals(self.asked, residuals)
         if 0 < len(values) < len(self.ask()):
-            self.log.tell(self._asked, values, settled=True)
+            self.log.tell(self.asked, values, settled=True)
             self.done = True
         elif self._searching:
             self._resume(values)
         else:
-            self.log.tell(self._ids, values, settled=True)
-            if self.check.point is None:
-                self._take_sample()
-            else:
-                self.check.tell(self.log.entries(self._ids).values[0])
-            self._go_on()
+            self.log.tell(self.own_ids, values, settled=True)
+            self.take_own()
 
     def advance(self, problem: Problem) -> Floats | None:
         """Run to the end; or, under the PAUSE controller, to the next decision, whose observations it returns."""
@@ -113,7 +144,7 @@ class Episode:
         """
         values, residuals = problem.measure(self.ask())
         if residuals is not None:
-            self.log.tell_residuals(self._asked, residuals)
+            self.log.tell_residuals(self.asked, residuals)
         if self._searching:
             self._resume(values, problem, evaluations - len(values))
         else:
@@ -129,94 +160,198 @@ class Episode:
 
     def survey(self) -> tuple[Floats, Floats]:
         """Under a controller, the latest observations, and each island's claim on the budget before steering."""
-        if self._driver is None:
+        if self.driver is None:
             return np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), np.zeros(MAX_ISLANDS)
-        return self._driver.observations(), self._driver.claims()
+        return self.driver.observations(), self.driver.claims()
 
     @property
     def asking_island(self) -> int:
         """The first island among those that ask; -1 for the first sample."""
-        return int(self.log.islands(self._asked[:1])[0])
+        return int(self.log.islands(self.asked[:1])[0])
 
     @property
     def controls(self) -> list[list[str]]:
         """For each island, the name of each column of its actions."""
         names: list[list[str]] = [[] for _ in range(MAX_ISLANDS)]
-        if self._driver:
-            plan = self._driver.program.plan
+        if self.driver:
+            plan = self.driver.program.plan
             for control, heads in zip(plan.controls, plan.heads, strict=True):
                 names[control["lane"]].append(heads[0] if control["column"] else "priority")
         return names
 
     def outcome(self) -> Outcome:
-        return self._described(self.log.outcome(self._first_keys, self._asked), self.log, bool(self.check.noisy))
+        return self._described(self.log.outcome(self._first_keys, self.asked), self.log, bool(self.check.noisy))
+
+    def best_residuals(self, point: Floats) -> Floats:
+        """Those of the outcome's point, which may belong to a batch that is not complete."""
+        batch = self.log.entries(self.asked)
+        own = batch.ids[(batch.status == TOLD) & (batch.points == point).all(axis=1)]
+        return self.log.residuals(own[:1])[0] if len(own) else self.log.best_residuals
 
     def _described(self, found: Outcome, source: Evaluations, noisy: bool) -> Outcome:
+        record = self.log.record(len(self.pipeline.islands) if self.pipeline else 0, source, found, self.asked)
         return replace(
             found,
             noisy=noisy,
-            islands=self.log.record(len(self.pipeline.islands) if self.pipeline else 0, source),
+            islands=record,
             pipeline=self.pipeline,
-            generations=self._driver.generations if self._driver else 0,
-            island_evaluations=tuple(self._driver.program.lanes["evaluations_seen"].tolist()) if self._driver else (),
+            generations=self._generations + (self.driver.generations if self.driver else 0),
+            island_evaluations=tuple(self.driver.program.lanes["evaluations_seen"].tolist()) if self.driver else (),
         )
 
     @property
     def _started(self) -> Driver:
-        assert self._driver
-        return self._driver
+        assert self.driver
+        return self.driver
 
     @property
     def _searching(self) -> bool:
-        return self._driver is not None and self.check.point is None
+        return self.driver is not None and not len(self.own_ids)
 
-    @property
-    def _asked(self) -> Ints:
-        return self._started.asked() if self._searching else self._ids
+    def wind_up(self, left: int) -> None:
+        """Time is left for about this many evaluations. If the objective is noisy, the search ends within them."""
+        if self.estimator:
+            self.estimator.wind_up(self.log, left)
+        if self.estimator and self.driver and not self._probes:
+            self._aim(self.driver)
 
-    def _go_on(self) -> None:
-        """Ask for what comes next: a point to check, the first sample, or the islands' trials."""
-        log, check = self.log, self.check
-        spent = log.exhausted or log.spent >= max(self.budget - check.reserve, 1)
-        if check.point is None:
-            check.begin(log, last=spent)
-        if check.met or log.spent >= self.budget or (spent and check.point is None):
-            self.done, check.point = True, None
-        elif check.point is not None:
-            self._points = check.point[None]
-            self._ids = log.propose(self.space.to_unit(self._points), self._points)
-        elif self._sample is None:
-            self._ask_for_sample()
-        else:
-            self._driver = self._driver or self._start(self._sample)
-            self._driver.aim(check.threshold, self.budget - check.reserve)
+    def to_unit(self, points: Floats) -> Floats:
+        """Of points that are to enter the log. An open box first grows to hold them."""
+        if self._box:
+            self._box.cover(points)
+            self._follow_box()
+        return self.space.to_unit(points)
+
+    def take_own(self, others: Ints = NO_IDS) -> None:
+        """Go on from the values of the `own_ids`. In a first sample, `others` stand in for those still pending."""
+        kept, fresh, self.own_ids = self.log.entries(np.append(self._wanted_ids, others)), self.own_ids, NO_IDS
+        told = kept.status >= DONE
+        if self._probes:
+            return self.go_on(np.where(told[:, None], kept.values, np.nan)[: len(self._wanted_ids)])
+        x = kept.x if self._box else np.vstack([self._sample_x, kept.x[len(self._sample_x) :]])
+        # Only whether there are residuals matters to the designer.
+        residuals = np.empty((told.sum(), 0)) if len(self.log.best_residuals) else None
+        self._sample = Sample(x[told], kept.values[told], None, residuals, self.space)
+        self._first_keys = np.append(self._first_keys, self.log.entries(fresh).keys)
+        self.go_on()
+
+    def go_on(self, values: Floats | None = None, stop: int = tables.FINISHED) -> None:
+        """Ask for what comes next: points to probe, the first sample, or the islands' trials."""
+        log, check, self._stop = self.log, self.check, stop
+        points = None if len(self.own_ids) else self._next_probes(values)
+        self._follow_box()
+        if check.met or log.spent >= self.budget or (self._is_over and not self._probes and log.spent == log.committed):
+            self.done, self.own_ids = True, NO_IDS
+            return
+        if points is not None:
+            points = points[: self.budget - log.committed]
+            if not self._ask_for(self.to_unit(points), points, recall=check.point is None and not check.noisy):
+                return self.take_own()
+        elif self._sample is None and not len(self.own_ids):
+            step, left = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE, self.budget - log.committed
+            self._sample_x, points = first_points(
+                self.space, max(left, 1), self.seed, step, self._batch, self._x0, self.projection
+            )
+            if not self._ask_for(self._sample_x, points, recall=True):
+                return self.take_own()
+        if self.done or self._sample is None or (len(self.own_ids) and not self.asynchronous):
+            return
+        if not self.driver:
+            self.driver = self._start(self._sample)
+        self._aim(self.driver)
+        if not self.asynchronous:
             self._resume(_NO_VALUES)
 
-    def _ask_for_sample(self) -> None:
-        step, left = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE, self.budget - self.evaluations
-        self._sample_x, points = first_points(self.space, left, self._seed, step, self._batch, self._x0)
-        first = self.log.next_id
-        self._sample_ids = self.log.propose(self._sample_x, points, recall=True)
-        self._ids = np.arange(first, self.log.next_id)
-        self._points = self.log.entries(self._ids).points
-        if not len(self._ids):
-            self.tell()
+    def _aim(self, driver: Driver) -> None:
+        estimator = self.estimator
+        budget = estimator.search_budget if estimator else self.budget - self.check.reserve
+        if self._probes:  # The islands go on meanwhile, and must not stop for the same cause again.
+            driver.aim(-np.inf, budget)
+        else:
+            pause_at = estimator.pause_at if estimator else NEVER
+            driver.aim(self.check.threshold, budget, pause_at, pause_at < NEVER, self._box.edges if self._box else None)
 
-    def _take_sample(self) -> None:
-        self._sample = Sample(self._sample_x, self.log.entries(self._sample_ids).values)
-        self._first_keys = np.append(self._first_keys, self.log.entries(self._ids).keys)
+    @property
+    def _is_over(self) -> bool:
+        if self.estimator:
+            return self.exhausted or self.estimator.finished
+        return self.exhausted or self.log.spent >= max(self.budget - self.check.reserve, 1)
+
+    def _next_probes(self, values: Floats | None) -> Floats | None:
+        """Send the last probes their values, and begin those that are due."""
+        if values is not None and len(values) < self._probe_count:  # The budget has cut them short.
+            self._probes, self.check.point = None, None
+            return None
+        while (probes := self._probes or self._due_probes()) is not None:
+            try:
+                self._probes, points = probes, next(probes) if values is None else probes.send(values)
+            except StopIteration:
+                self._probes = values = None
+            else:
+                self._probe_count = len(points)
+                return points
+        return None
+
+    def _due_probes(self) -> Probes | None:
+        log, check, estimator, box = self.log, self.check, self.estimator, self._box
+        if not (check.met or (estimator and estimator.begun)):
+            check.begin(log, last=self._is_over)
+        if check.point is not None:
+            return _repeats(check) if log.committed < self.budget else None
+        if check.met or log.committed >= self.budget:
+            return None
+        stop, self._stop = self._stop, tables.FINISHED
+        if box and not box.scouted and self._x0 is not None:
+            return box.scout(self._x0)
+        if box and stop == tables.AT_EDGE:
+            return box.test_edges(log)
+        if estimator and stop == tables.PAUSED:
+            estimator.ask_about_noise(log)
+            return self._due_probes()
+        return estimator.make_sure(log) if estimator and self._sample and estimator.is_due(log) else None
+
+    def _ask_for(self, x: Floats, points: Floats, recall: bool) -> bool:
+        """False if the log knows them all."""
+        first = self.log.next_id
+        self._wanted_ids = self.log.propose(x, points, recall)
+        self.own_ids = np.arange(first, self.log.next_id)
+        self._points = self.log.entries(self.own_ids).points
+        return len(self.own_ids) > 0
+
+    def _follow_box(self) -> None:
+        """If the box has grown, the islands start anew from what the log holds."""
+        if self._box and self._box.space is not self.space:
+            self._generations += self.driver.generations if self.driver else 0
+            self.space, self.driver = self._box.space, None
+            self.log.move_box(self.space)
 
     def _start(self, sample: Sample) -> Driver:
         # Earlier points may be countless and huddle together, so only the sample speaks for the whole box.
-        self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
-        program = Program(self.pipeline, self.log.address, self.space.free_dim, self._seed)
-        return Driver(
-            program, self.log, self.space, sample.typical_cost, self._noisy, self._controller, self._objective
+        if not self.pipeline:
+            self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
+        self.started_at = self.started_at or self.log.spent
+        return self.new_driver(self.pipeline, self._controller)
+
+    def new_driver(self, pipeline: Pipeline, controller: Controller = None, spare: int = 0) -> Driver:
+        assert self._sample
+        program = Program(pipeline, self.log.address, self.space.free_dim, self.seed, spare)
+        typical = self._sample.typical_cost
+        driver = Driver(
+            program, self.log, self.space, typical, self._noisy, controller, self._objective, self.projection
         )
+        if self.asynchronous:
+            driver.set_asynchronous()
+        return driver
 
     def _resume(self, values: Floats, problem: Problem | None = None, allowance: int = 0) -> None:
-        if self._started.resume(values, problem, allowance) == tables.FINISHED:
-            self._go_on()
+        stop = self._started.resume(values, problem, allowance)
+        if stop not in (tables.NEEDS_VALUES, tables.NEEDS_ACTIONS):
+            self.go_on(stop=stop)
+
+
+def _repeats(check: NoiseCheck) -> Probes:
+    while check.point is not None:
+        check.tell((yield check.point[None])[0])
 
 
 class _NoiseFreeEpisode(Episode):
@@ -224,13 +359,15 @@ class _NoiseFreeEpisode(Episode):
 
     def __init__(self, problem: Problem, *arguments: Any, sample: Sample | None, controller: Controller) -> None:
         noisy = problem.noisy is not False
-        super().__init__(problem.space, *arguments, sample=sample, controller=controller, noisy=noisy)
+        super().__init__(
+            problem.space, *arguments, sample=sample, controller=controller, noisy=noisy, projection=problem.projection
+        )
         self._problem, self._truth, self._true_first_keys = problem, Evaluations(self.space, self.budget), np.empty(0)
         if sample:
             self._score(sample.in_box(self.space), sample.values)
 
     def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
-        points, islands = self.ask()[: len(values)], self.log.islands(self._asked[: len(values)])
+        points, islands = self.ask()[: len(values)], self.log.islands(self.asked[: len(values)])
         super().tell(values, residuals)
         self._score(points, values, islands)
 
@@ -269,12 +406,14 @@ def problem_episode(
         target=NoiseCheck.of(problem),
         noisy=problem.noisy,
         objective=compiled_objective(problem),
+        projection=problem.projection,
     )
 
 
 def compiled_objective(problem: Problem) -> CompiledObjective | None:
     """The problem's objective, if the engine can evaluate it alone."""
-    return problem.fun if isinstance(problem.fun, CompiledObjective) and not problem.constraints else None
+    plain = not (problem.constraints or problem.residuals or problem.space.variables)
+    return problem.fun if isinstance(problem.fun, CompiledObjective) and plain else None
 
 
 def run_episode(

@@ -16,6 +16,7 @@ from .log import (
     RESTARTS_KEPT,
     TOLD,
     Log,
+    has_room,
     is_exhausted,
     make_room,
     open_log,
@@ -88,6 +89,24 @@ class Evaluations:
         return _standing(self.address)[3]
 
     @property
+    def committed(self) -> int:
+        """What is spent, and what is still pending."""
+        return _standing(self.address)[4]
+
+    @property
+    def looks_exact(self) -> bool:
+        """Whether the engine has seen a point give its cost again."""
+        return _standing(self.address)[5]
+
+    @property
+    def has_room(self) -> bool:
+        return _standing(self.address)[6]
+
+    @property
+    def best_residuals(self) -> Floats:
+        return _residuals(self.address)[1].copy()
+
+    @property
     def best(self) -> tuple[Floats, Floats]:
         """The best point in the box, and its values."""
         point, values, *_ = _account(self.address)
@@ -122,22 +141,53 @@ class Evaluations:
         self.tell_residuals(ids, residuals)
         _tell(self.address, ids, _writable(values), True, paid)
 
+    def pin(self, count: int) -> None:
+        """Keep this many settled evaluations below the lowest pending one, for an island that has yet to read them."""
+        _pin(self.address, count)
+
+    def amend(self, id: int, x: Floats, point: Floats) -> None:
+        """A pending evaluation was made at another point."""
+        _, _, held_x, held_points, *_ = _columns(self.address)
+        held_x[id % len(held_x)], held_points[id % len(held_x)] = x, point
+
+    def move_box(self, space: Space) -> None:
+        """Let the unit cube stand for the box of this space from now on."""
+        oldest, count, x, points, *_ = _columns(self.address)
+        rows = np.arange(oldest, count) % len(x)
+        x[rows] = space.to_unit(points[rows])
+        _move_box(self.address, space.table.copy(), space.unit_steps, space.to_unit(self.best[0]))
+
+    def span(self, first: int, end: int) -> Entries:
+        """Those that are kept of these ids, without their place in the cube."""
+        oldest, _, x, *columns = _columns(self.address)
+        ids = np.arange(max(first, oldest), end)
+        rows = ids & (len(x) - 1)
+        return Entries._make([ids, np.empty((len(ids), 0)), *(column.take(rows, axis=0) for column in columns)])
+
+    def latest(self, count: int) -> Entries:
+        oldest, end, *_ = _columns(self.address)
+        return self.entries(np.arange(max(oldest, end - count), end))
+
     def islands(self, ids: Ints) -> Ints:
         return _islands(self.address, ids)
 
     def residuals(self, ids: Ints) -> Floats:
-        held = _residuals(self.address)
+        held = _residuals(self.address)[0]
         return held[ids % len(held)]
 
-    def record(self, islands: int, improvements: "Evaluations") -> IslandRecord:
-        """Of the settled evaluations. The `improvements` may be another log's, of the same points."""
-        _, spent, tallies, restarts = _record(self.address)
-        rows = np.append(tallies, spent).reshape(-1, len(spent))[:, [*range(islands), NO_ISLAND]]
-        return IslandRecord(
-            _record(improvements.address)[0].copy(),
-            rows[:-1] if len(rows) > 1 and (rows[-1] == rows[-2]).all() else rows,
-            tuple(counts[counts > 0] for counts in restarts.reshape(-1, RESTARTS_KEPT)[:islands]),
-        )
+    def record(self, islands: int, source: "Evaluations", found: Outcome, batch: Ints) -> IslandRecord:
+        """For an outcome of this log with the `batch`, or of another `source` that holds the same points."""
+        improvers, (_, spent, tallies, restarts) = _record(source.address)[0].copy(), _record(self.address)
+        settled, rows = self.spent, np.concatenate([tallies, spent]).reshape(-1, len(spent))
+        if found.evaluations > settled:
+            latest = self.entries(batch)
+            told = latest.island[latest.status == TOLD]
+            np.add.at(rows[-1], told, 1)
+            improvers = np.append(improvers, told[found.trace.evaluations[len(improvers) :] - settled - 1])
+        if len(rows) > 1 and rows[-2].sum() == found.evaluations:
+            rows = rows[:-1]
+        counts = restarts.reshape(-1, RESTARTS_KEPT)[:islands]
+        return IslandRecord(improvers, rows[:, [*range(islands), NO_ISLAND]], tuple(own[own > 0] for own in counts))
 
     def entries(self, ids: Ints | None = None) -> Entries:
         """By default all that are kept, oldest first."""
@@ -185,9 +235,19 @@ def _writable(array: Floats) -> Floats:
 
 
 @kernel
-def _standing(address: int) -> tuple[int, float, bool, int]:
+def _standing(address: int) -> tuple[int, float, bool, int, int, bool, bool]:
     log = borrow(address, Log)
-    return log.shared.evaluations, log.shared.best_cost, is_exhausted(log), log.count
+    shared, exhausted = log.shared, is_exhausted(log)
+    exact = shared.noise_known and not shared.noisy
+    return (
+        shared.evaluations,
+        shared.best_cost,
+        exhausted,
+        log.count,
+        shared.evaluations + log.unsettled,
+        exact,
+        has_room(log),
+    )
 
 
 @kernel
@@ -234,8 +294,26 @@ def _tell_residuals(address: int, ids: Ints, residuals: Floats) -> None:
 
 
 @kernel
-def _residuals(address: int) -> Floats:
-    return borrow(address, Log).residuals
+def _residuals(address: int) -> tuple[Floats, Floats]:
+    log = borrow(address, Log)
+    return log.residuals, log.best_residuals
+
+
+@kernel
+def _pin(address: int, count: int) -> None:
+    log = borrow(address, Log)
+    log.pinned = max(log.settled_below - count, log.oldest)
+
+
+@kernel
+def _move_box(address: int, table: Floats, integer_steps: Floats, best_x: Floats) -> None:
+    shared = borrow(address, Log).shared
+    shared.space, shared.integer_steps, shared.best_x, shared.best_frame = (
+        table,
+        integer_steps,
+        best_x,
+        np.empty((0, 0)),
+    )
 
 
 @kernel

@@ -28,7 +28,6 @@ class Traits(Struct):
     output_resolution: float
     roughness: float
     failure_rate: float
-    probed_at: int
 
 
 class Shared(Traits):

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ...jit.events import raise_if_interrupt
 from ...problems.arrays import Floats, Records
-from ..pipeline.grammar import LEADING_ROLES, MENU_ROLES, POINT_ROLES, PROPOSING_ROLES
+from ..pipeline.grammar import LEADING_ROLES, MAX_ISLANDS, MENU_ROLES, POINT_ROLES, PROPOSING_ROLES
 from ..pipeline.registry import Operator, all_operators
 from ..pipeline.text import Pipeline, Step
 from ..plugins.entries import Binding, bind, fault
 from .island import CONVERGED, EVALUATE, GO_ON
+from .log import NO_ISLAND
 from .loop import new_island
 from .seeds import stream
 from .tables import (
@@ -112,17 +114,25 @@ def _first_cost(chain: tuple[Step, ...], dim: int) -> int:
 
 
 class Program:
-    """One episode's tables. It owns every struct whose address they hold, but the `log`."""
+    """One episode's tables. It owns every struct whose address they hold, but the `log`.
 
-    def __init__(self, pipeline: Pipeline, log: int, dim: int, seed: int) -> None:
-        self.pipeline, self.plan = pipeline, plan(pipeline)
+    A `spare` program, numbered from 1, runs beside the episode's own. The log counts its evaluations as no island's.
+    """
+
+    def __init__(self, pipeline: Pipeline, log: int, dim: int, seed: int, spare: int = 0) -> None:
+        self.pipeline, self.plan, self.spare = pipeline, plan(pipeline), spare
         self.slots, self.lanes, self.knobs = self.plan.slots.copy(), self.plan.lanes.copy(), self.plan.knobs.copy()
         self.slots["knobs"] += self.knobs.ctypes.data
         self.lanes["opens_at"] *= dim
         self.lanes["last_cost"] = [_first_cost(chain, dim) for chain in pipeline.islands]
         self.memories, self.slots["memory"] = zip(*(bound.new_memory() for bound in self.plan.bindings), strict=True)
         islands = [
-            new_island(log, stream(seed, 1 + index), index, chain[1].role not in POINT_ROLES)
+            new_island(
+                log,
+                stream(seed, 1 + index + spare * MAX_ISLANDS),
+                NO_ISLAND if spare else index,
+                chain[1].role not in POINT_ROLES,
+            )
             for index, chain in enumerate(pipeline.islands)
         ]
         self.islands, self.lanes["island"] = zip(*islands, strict=True)
@@ -140,8 +150,7 @@ class Program:
         try:
             answer = declared.function(*arguments[: 3 if declared.memory else 2])
         except Exception as error:
-            if isinstance(error, SystemError) and isinstance(error.__cause__, KeyboardInterrupt):
-                raise error.__cause__ from None  # Numba wraps one that arrives as it returns.
+            raise_if_interrupt(error)
             raise fault(declared, f"raised {type(error).__name__}: {error}", error) from error
         if answer is not None and not (isinstance(answer, int) and answer in (GO_ON, EVALUATE, CONVERGED)):
             kind = type(answer).__name__

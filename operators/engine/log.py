@@ -45,6 +45,7 @@ class Log(Struct):
     keys: Vector
     has_success: bool  # Until then, the number of constraints is a guess.
     best_point: Vector
+    best_residuals: Vector
     # Each improvement of the best feasible cost.
     trace_evaluations: Indices
     trace_costs: Vector
@@ -88,6 +89,12 @@ def is_exhausted(log: Log) -> bool:
     return 0 < log.combinations <= log.distinct and not log.unsettled
 
 
+@bare_kernel
+def has_room(log: Log) -> bool:
+    """Whether the budget and the box have a point left beside those that are pending."""
+    return log.shared.evaluations + log.unsettled < log.shared.budget and not 0 < log.combinations <= log.distinct
+
+
 @kernel
 def open_log(
     budget: int,
@@ -106,6 +113,7 @@ def open_log(
     shared.best_frame, shared.log = np.empty((0, 0)), address_of(log)
     log.shared, log.best_point, log.combinations, log.values = shared, centre, combinations, np.empty((0, 1))
     log.trace_evaluations, log.trace_costs = np.empty(256, np.int64), np.empty(256)
+    log.best_residuals = np.empty(0)
     log.trace_islands, log.residuals, log.pinned = np.empty(256, np.int64), np.empty((0, 0)), UNPINNED
     log.spent, log.tallies = np.full(MAX_ISLANDS + 1, 0), np.empty(TALLIES * (MAX_ISLANDS + 1), np.int64)
     log.next_tally, log.tally_ratio = 1, max(budget, 1) ** (1 / (TALLIES - 2))
@@ -220,6 +228,7 @@ def tell_residuals(log: Log, ids: Ints, residuals: Floats) -> None:
     """Before their values. The first call sets how many there are, and shortens a log that they would make huge."""
     if not log.shared.residuals:
         capacity, log.shared.residuals = len(log.keys), residuals.shape[1]
+        log.best_residuals = np.full(residuals.shape[1], np.nan)
         while capacity * residuals.shape[1] > _MOST_RESIDUALS and capacity > 2 * _ROWS_PER_VARIABLE * log.shared.dim:
             capacity //= 2
         _resize(log, _needed_capacity(log, capacity, 0))
@@ -271,6 +280,7 @@ def settle(log: Log, ids: Ints, paid: bool) -> None:
         copy_values(log.x[best], shared.best_x)
         copy_values(log.points[best], log.best_point)
         copy_values(log.values[best], shared.best_values)
+        copy_values(log.residuals[best], log.best_residuals)
 
 
 @bare_kernel

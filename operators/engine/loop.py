@@ -10,10 +10,12 @@ from ...problems.arrays import Floats, Ints
 from ...problems.unit_cube import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
 from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
-from .log import RESTARTS_KEPT, Log, copy_values, is_exhausted, make_room, propose, row_of, settle, tell
+from .log import DONE, RESTARTS_KEPT, Log, copy_values, has_room, is_exhausted, make_room, propose, row_of, settle, tell
 from .scheduler import choose_lane, credit_improvement, settle_generation
 from .tables import (
     ANSWER,
+    AT_EDGE,
+    BLOCKED,
     BY_PYTHON,
     CURRENT,
     FINISHED,
@@ -22,9 +24,11 @@ from .tables import (
     MISSHAPEN,
     NEEDS_ACTIONS,
     NEEDS_OPERATOR,
+    NEEDS_REPAIR,
     NEEDS_VALUES,
     ONE_COST_EACH,
     ONE_TRIAL_EACH,
+    PAUSED,
     STATUS,
     STUCK,
     UNCONTROLLED,
@@ -34,12 +38,13 @@ from .tables import (
     Lane,
     Slot,
 )
-from .traits import learn_noise
+from .traits import learn_from_sample, learn_from_trials
 
 _TURNS_PER_CALL = 128  # Python can only notice Ctrl-C between calls.
 _IDLE_BEFORE_RESTART = 20
 _IDLE_BEFORE_GIVING_UP = 1_000_000
 _RUNNING = -1
+NEVER = 2**62
 
 
 @kernel
@@ -59,32 +64,45 @@ def new_island(log: int, rng: Any, index: int, wants_population: bool) -> tuple[
 @kernel
 def new_engine(
     log: int,
-    program: tuple[Table[Slot], Table[Lane], Floats, Ints, Ints],
-    problem: tuple[int, Floats, Ints, bool, bool],
-    sample: tuple[Floats, Floats, float, int],
+    program: tuple[Table[Slot], Table[Lane], Floats, Ints],
+    problem: tuple[int, Floats, Ints, float, bool],
     controller: tuple[int, Table[Control], Floats, Floats, Floats, Floats],
 ) -> tuple[Engine, int]:
     engine = new(Engine)
     engine.log = borrow(log, Log)
-    engine.shared = shared = engine.log.shared
-    engine.log_pace, engine.undecided = np.nan, True
-    engine.slots, engine.lanes, engine.knobs, engine.registers, shared.islands = program
-    engine.integer_knobs = engine.knobs.view(np.int64)
-    engine.objective, engine.reals, engine.ints, shared.noisy, shared.noise_known = problem
+    engine.shared = engine.log.shared
+    engine.log_pace, engine.undecided, engine.target, engine.pause_at = np.nan, True, -np.inf, NEVER
+    engine.slots, engine.lanes, engine.knobs, engine.registers = program
+    engine.integer_knobs, engine.edges_from = engine.knobs.view(np.int64), NEVER
+    engine.objective, engine.reals, engine.ints, engine.typical_cost, engine.repairs = problem
     engine.control, engine.controls, engine.hidden, engine.heads, engine.inputs, engine.actions = controller
-    shared.sample_x, shared.sample_cost, engine.typical_cost, history = sample
-    shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
-    for row in range(len(shared.sample_cost) if history else 0):
-        _remember(shared, shared.sample_x, shared.sample_cost, row)
-    if not engine.log.combinations:
-        engine.log.index = engine.log.index[:0]
     return engine, address_of(engine)
 
 
 @kernel
-def aim(address: int, target: float, budget: int) -> None:
+def share_start(
+    address: int, islands: Ints, seen: tuple[Floats, Floats, Floats, Floats], history: int, noise: tuple[bool, bool]
+) -> None:
+    """Give the islands what they start from: points and values as evaluated, then points and keys, best first."""
+    log = borrow(address, Log)
+    shared = log.shared
+    if not len(shared.islands):
+        shared.noisy, shared.noise_known = noise
+        learn_from_sample(shared, seen[0], seen[1])
+    shared.islands, shared.history_count, shared.sample_x, shared.sample_cost = islands, 0, seen[2], seen[3]
+    shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
+    for row in range(len(shared.sample_cost) if history else 0):
+        _remember(shared, shared.sample_x, shared.sample_cost, row)
+    if not log.combinations:
+        log.index = log.index[:0]
+
+
+@kernel
+def aim(address: int, target: float, budget: int, pause: tuple[int, bool], edges: tuple[Floats, int]) -> None:
     engine = borrow(address, Engine)
     engine.target, engine.shared.budget = target, budget
+    engine.pause_at, engine.pauses_for_noise = pause
+    engine.edges, engine.edges_from = edges
 
 
 @kernel
@@ -94,17 +112,25 @@ def advance(address: int, values: Floats) -> Floats:
     The STATUS register says for what. Returns the points to evaluate, in the box, if that is the need.
     """
     engine = borrow(address, Engine)
-    shared, registers = engine.shared, engine.registers
-    if registers[STATUS] == NEEDS_VALUES:
-        _deliver(engine, values)
-    elif registers[STATUS] == NEEDS_ACTIONS:
+    log, shared, registers = engine.log, engine.shared, engine.registers
+    if registers[STATUS] == NEEDS_VALUES or engine.asynchronous:
+        if len(values):
+            tell(log, registers[FIRST_ASKED], values)
+        deliver(engine)
+    if registers[STATUS] == NEEDS_ACTIONS:
         apply_actions(engine)
     status, points = YIELDED, np.empty((0, 0))
     for _ in range(_TURNS_PER_CALL):
-        if shared.evaluations >= shared.budget or shared.best_cost <= engine.target or is_exhausted(engine.log):
+        if shared.evaluations >= shared.budget or shared.best_cost <= engine.target or is_exhausted(log):
             status = FINISHED
             break
-        if registers[CURRENT] < 0 and engine.pending < shared.batch:
+        if not has_room(log):
+            status = BLOCKED
+            break
+        if shared.evaluations >= engine.edges_from and registers[CURRENT] < 0 and _is_at_edge(engine):
+            status = AT_EDGE
+            break
+        if registers[CURRENT] < 0 and engine.gathered < (1 if engine.asynchronous else shared.batch):
             if engine.undecided and engine.control != UNCONTROLLED:
                 engine.undecided = False
                 observe(engine)
@@ -121,16 +147,42 @@ def advance(address: int, values: Floats) -> Floats:
                 break
             registers[CURRENT] = -1
             continue
+        need = _need_before_asking(engine)
+        if need != _RUNNING:
+            status = need
+            break
         points = _collect(engine)
         if engine.objective == 0 and len(points):
             status = NEEDS_VALUES
             break
-        costs = np.empty(len(points))
         if len(points):
+            costs = np.empty(len(points))
             call(engine.objective, (points, engine.reals, engine.ints, costs))
-        _deliver(engine, costs.reshape((len(points), 1)))
+            tell(log, registers[FIRST_ASKED], costs.reshape((len(points), 1)))
+        deliver(engine)
     registers[STATUS] = status
     return points
+
+
+@bare_kernel
+def _is_at_edge(engine: Engine) -> bool:
+    x, outside = engine.shared.best_x, False
+    for axis in range(len(x)):
+        outside |= not engine.edges[0, axis] <= x[axis] <= engine.edges[1, axis]
+    return outside
+
+
+@bare_kernel
+def _need_before_asking(engine: Engine) -> int:
+    shared = engine.shared
+    if engine.asynchronous and not engine.gathered:
+        return BLOCKED
+    if shared.evaluations + engine.log.unsettled + engine.gathered > engine.pause_at:
+        return PAUSED
+    if engine.pauses_for_noise and shared.noisy:
+        return PAUSED
+    engine.repaired = engine.repairs and not engine.repaired
+    return NEEDS_REPAIR if engine.repaired else _RUNNING
 
 
 @kernel
@@ -163,6 +215,7 @@ def _run_lane(engine: Engine, lane: Lane) -> int:
         if answer == EVALUATE or (answer == GO_ON and slot.evaluates):
             lane.waiting = True
             engine.pending += len(island.trial)
+            engine.gathered += len(island.trial)
             return _RUNNING
     _end_generation(engine, lane, island)
     return STUCK if lane.idle > _IDLE_BEFORE_GIVING_UP else _RUNNING
@@ -214,7 +267,7 @@ def _end_generation(engine: Engine, lane: Lane, island: Island) -> None:
         lane.repeats += 1
     if lane.restart == lane.end or island.retired:
         lane.asleep, lane.slept_at, lane.opens_at = True, shared.best_cost, 2 * shared.evaluations
-    if island.restarts < RESTARTS_KEPT:
+    if island.restarts < RESTARTS_KEPT and island.index >= 0:
         engine.log.restarts[island.index * RESTARTS_KEPT + island.restarts] = shared.evaluations
     island.revisits = True
     island.converged, island.restarts, lane.slot = False, island.restarts + 1, lane.first
@@ -238,16 +291,18 @@ def _propose_trials(engine: Engine, island: Island, points: Floats) -> None:
 def _collect(engine: Engine) -> Floats:
     """Enter the waiting islands' trials in the log, as far as the budget goes. Returns the new ones, in the box."""
     log, shared, lanes = engine.log, engine.shared, engine.lanes
-    points = np.empty((min(engine.pending, shared.budget - shared.evaluations), shared.space.shape[1]))
-    first, filled = log.count, 0
+    points = np.empty((min(engine.gathered, shared.budget - shared.evaluations - log.unsettled), shared.space.shape[1]))
+    first, filled, engine.gathered = log.count, 0, 0
     make_room(log, len(points))
     for index in range(len(lanes)):
-        if lanes[index].waiting:
-            island = borrow(lanes[index].island, Island)
+        lane = lanes[index]
+        if lane.waiting and not lane.asked:
+            island, before = borrow(lane.island, Island), log.count
             count = min(len(island.trial), len(points) - filled)
             if count != len(island.trial_ids):
                 island.trial_ids = np.empty(count, np.int64)
             _propose_trials(engine, island, points[filled : filled + count])
+            lane.asked, lane.unpaid = True, log.count - before
             filled += count
     engine.registers[FIRST_ASKED] = first
     if log.count - first < filled:
@@ -258,27 +313,49 @@ def _collect(engine: Engine) -> Floats:
 
 
 @kernel
-def _deliver(engine: Engine, values: Floats) -> None:
-    """Hand each waiting island its trials' values from the log."""
+def deliver(engine: Engine) -> None:
+    """Hand each island that has asked its trials' values from the log; if asynchronous, those that can go on."""
     log, shared, lanes = engine.log, engine.shared, engine.lanes
-    if len(values):
-        tell(log, engine.registers[FIRST_ASKED], values)
-    engine.pending = 0
     for index in range(len(lanes)):
         lane = lanes[index]
-        if not lane.waiting:
+        if not lane.asked:
             continue
-        island, best_before, spent_before = borrow(lane.island, Island), shared.best_cost, shared.evaluations
-        settle(log, island.trial_ids, True)
-        trials, lane.waiting = len(island.trial), False
+        island, best_before = borrow(lane.island, Island), shared.best_cost
+        if not engine.asynchronous:
+            settle(log, island.trial_ids, True)
+        elif not (_runs_ahead(lane) or _are_settled(log, island.trial_ids)):
+            continue
+        trials, lane.waiting, lane.asked = len(island.trial), False, False
+        engine.pending -= trials
         island.trial_cost, island.trial_values = np.empty(trials), np.empty((trials, 1 + shared.constraints))
         _read_trials(log, island)
-        learn_noise(island)
-        _note_best(island, island.trial, island.trial_cost, shared.evaluations - spent_before)
-        if shared.best_cost < best_before:
-            credit_improvement(engine, lane, best_before)
-            if not shared.best_cost < engine.typical_cost or engine.typical_cost >= INFEASIBLE > shared.best_cost:
-                engine.typical_cost = shared.best_cost
+        if not (engine.asynchronous and _runs_ahead(lane)):
+            learn_from_trials(island)
+        _note_best(island, island.trial, island.trial_cost, lane.unpaid)
+        credit(engine, lane, best_before)
+
+
+@bare_kernel
+def _runs_ahead(lane: Lane) -> bool:
+    """Of an island that reads the log, only the start needs its trials' values."""
+    return bool(lane.reads_log and lane.slot > lane.first)
+
+
+@bare_kernel
+def _are_settled(log: Log, ids: Ints) -> bool:
+    settled = True
+    for id in ids:
+        settled &= log.status[row_of(log, id)] >= DONE
+    return settled
+
+
+@bare_kernel
+def credit(engine: Engine, lane: Lane, best_before: float) -> None:
+    best = engine.shared.best_cost
+    if best < best_before:
+        credit_improvement(engine, lane, best_before)
+        if not best < engine.typical_cost or engine.typical_cost >= INFEASIBLE > best:
+            engine.typical_cost = best
 
 
 @bare_kernel
@@ -318,3 +395,29 @@ def _note_best(island: Island, trial: Floats, costs: Floats, paid: int) -> None:
     if best >= 0:
         island.best_cost, island.stalled = lowest, 0
         copy_values(trial[best], island.best_x)
+
+
+@kernel
+def book(address: int, id: int, index: int) -> None:
+    """Let one told evaluation of a lane count at once."""
+    engine = borrow(address, Engine)
+    log, lane, best_before = engine.log, engine.lanes[index], engine.shared.best_cost
+    settle(log, np.full(1, id), True)
+    credit(engine, lane, best_before)
+    if lane.reads_log:
+        row = row_of(log, id)
+        _note_best(borrow(lane.island, Island), log.x[row : row + 1], log.keys[row : row + 1], 0)
+    deliver(engine)
+
+
+@kernel
+def set_asynchronous(address: int) -> None:
+    borrow(address, Engine).asynchronous = True
+
+
+@kernel
+def gathered_trials(address: int, lane: int) -> Floats:
+    """The lane's own array, if it has trials that are not in the log yet."""
+    own = borrow(address, Engine).lanes[lane]
+    trial = borrow(own.island, Island).trial
+    return trial if own.waiting and not own.asked else trial[:0]

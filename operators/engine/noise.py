@@ -39,6 +39,8 @@ class NoiseCheck:
         self._target, self._optimum = -math.inf if target is None else target, optimum
         self.noisy, self.met = noisy, False
         self.point: Floats | None = None
+        self.checked: Floats | None = None
+        self.checked_from = 0  # The id from which the log holds that point's confirmations.
         self._luckiest = math.inf
 
     @classmethod
@@ -63,18 +65,29 @@ class NoiseCheck:
             self._steps = self._check(log)
             self.point = next(self._steps, None)
 
+    def ask_about_noise(self, log: Evaluations) -> None:
+        """Begin to learn only whether the objective is noisy."""
+        self._steps = self._learn(log)
+        self.point = next(self._steps, None)
+
     def tell(self, values: Floats) -> None:
         try:
             self.point = self._steps.send(values)
         except StopIteration:
             self.point = None
 
-    def _check(self, log: Evaluations) -> Generator[Floats, Floats, None]:
+    def _learn(self, log: Evaluations) -> Generator[Floats, Floats, None]:
         x, values = log.best
         if self.noisy is None:
-            self.noisy = yield from _varies(x, values)
-            if not self.noisy and is_round(values[0]):  # It could have repeated by chance.
-                self.noisy = yield from _varies(*log.typical())
+            varies = yield from _varies(x, values)
+            if not varies and is_round(values[0]):  # It could have repeated by chance.
+                varies = yield from _varies(*log.typical())
+            self.noisy = varies
+
+    def _check(self, log: Evaluations) -> Generator[Floats, Floats, None]:
+        x, values = log.best
+        yield from self._learn(log)
+        self.checked, self.checked_from = x, log.next_id
         for _ in range(CONFIRMATIONS if self.noisy else 0):
             if self._optimum or not self._meets(values):
                 break

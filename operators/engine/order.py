@@ -9,6 +9,8 @@ from ...problems.arrays import Floats
 from .island import INFEASIBLE
 
 _LARGEST_PLAIN_COST = 1e90
+# Keys hold every digit of a shortfall from here up, and operators can square them up to a shortfall of 1e24.
+_LEAST_SHORTFALL = 1e-30
 
 
 @bare_kernel
@@ -28,7 +30,7 @@ def ordering_key(values: Floats, row: int) -> float:
     if not (math.isfinite(cost) and math.isfinite(shortfall)):
         return np.inf
     if shortfall > 0:
-        return INFEASIBLE * (1 + min(shortfall, INFEASIBLE))
+        return INFEASIBLE * (1 + min(shortfall / _LEAST_SHORTFALL, INFEASIBLE))
     if cost > _LARGEST_PLAIN_COST:
         return _LARGEST_PLAIN_COST * (1 + math.log(cost / _LARGEST_PLAIN_COST))
     return cost

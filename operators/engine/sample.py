@@ -8,6 +8,7 @@ from ...jit.checked import checked_helpers
 from ...problems.arrays import Floats
 from ...problems.constraints import align
 from ...problems.problem import Problem
+from ...problems.projection import Projection
 from ...problems.returns import residual_table
 from ...problems.space import Space
 from ..pipeline.text import DEFAULT_SAMPLE, Step
@@ -15,8 +16,11 @@ from ..plugins.entries import fault
 from .island import INFEASIBLE
 from .order import ordering_keys
 from .seeds import stream
+from .traits import PROBES
 
 MAX_DEFAULT_SAMPLE = 400
+_POINTS_PER_PROBE = 6
+_SAME = 1e-14  # in the unit cube
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Sample:
     """The points in the box, if they came from there: the way to the cube and back is not exact."""
     residuals: Floats | None = None
     """Those of a least-squares problem, one row per point."""
+    space: Space | None = None
 
     @property
     def costs(self) -> Floats:
@@ -44,6 +49,12 @@ class Sample:
         comparable = costs[costs < (INFEASIBLE if costs[0] < INFEASIBLE else np.inf)]
         return float(comparable[len(comparable) // 2]) if len(comparable) else np.inf
 
+    @property
+    def without_probes(self) -> "Sample":
+        """The points that speak for the landscape, with their values."""
+        kept = np.append(True, abs(np.diff(self.x, axis=0)).max(axis=1, initial=0) > 2 * max(PROBES))
+        return self if kept.all() else Sample(self.x[kept], self.values[kept])
+
     def in_box(self, space: Space) -> Floats:
         return space.to_box(self.x) if self.points is None else self.points
 
@@ -51,13 +62,16 @@ class Sample:
         """The points of both, which came from the cube."""
         values = align([*self.values, *other.values])[0]
         if self.residuals is None or other.residuals is None:
-            return Sample(np.vstack([self.x, other.x]), values)
+            return Sample(np.vstack([self.x, other.x]), values, space=self.space)
         residuals = residual_table([*self.residuals, *other.residuals])[0]
-        return Sample(np.vstack([self.x, other.x]), values, None, residuals)
+        return Sample(np.vstack([self.x, other.x]), values, None, residuals, self.space)
 
 
 def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAMPLE, batch: int = 1) -> Floats:
-    """The centre of the cube, then the step's points; no two are the same point of an integer box."""
+    """The centre of the cube, then the step's points; no two are the same point of an integer box.
+
+    Unless the step says how many it wants, one or two of them give way to probes of the first one.
+    """
     dim, settings = space.free_dim, step.settings()
     wanted = min(round(float(settings.get("per_dim", 3)) * dim), budget // 10)
     if "per_dim" not in dict(step.knobs):
@@ -73,22 +87,41 @@ def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAM
         if drawn.shape != (count - 1, dim) or not np.isfinite(drawn).all():
             raise fault(step.operator, f"must return finite points of shape {(count - 1, dim)}")
         x[1:] = drawn.clip(0, 1)
+    if "per_dim" not in dict(step.knobs) and not space.integer.all():
+        for row, distance in enumerate(PROBES[: count // _POINTS_PER_PROBE], 2):
+            x[row] = x[row - 1] + np.copysign(distance, 0.5 - x[row - 1]) * ~space.integer
     return x if space.combinations is None else distinct_points(space, x)
 
 
 def first_points(
-    space: Space, budget: int, seed: int, step: Step, batch: int, x0: Floats | None
+    space: Space,
+    budget: int,
+    seed: int,
+    step: Step,
+    batch: int,
+    x0: Floats | None,
+    projection: Projection | None = None,
 ) -> tuple[Floats, Floats]:
     """The first sample with the rows of `x0` at its head, in the cube and in the box."""
-    x = sample_points(space, budget, seed, step, batch)
+    x = _allowed(space, projection, sample_points(space, budget, seed, step, batch))
     points = space.to_box(x)
-    if x0 is None:
+    if x0 is None or not len(x0):
         return x, points
     given = np.atleast_2d(x0)[: budget if space.free_dim else 1]
     # The given points displace the last drawn ones, so that the centre stays.
-    drawn = np.flatnonzero([not (point == given).all(axis=1).any() for point in points])
+    given_x = space.to_unit(given)
+    drawn = np.flatnonzero(
+        [
+            not ((point == given).all(axis=1) | (abs(unit - given_x) < _SAME).all(axis=1)).any()
+            for unit, point in zip(x, points, strict=True)
+        ]
+    )
     drawn = drawn[: max(len(x) - len(given), 0)]
-    return np.vstack([space.to_unit(given), x[drawn]]), np.vstack([given, points[drawn]])
+    return np.vstack([given_x, x[drawn]]), np.vstack([given, points[drawn]])
+
+
+def _allowed(space: Space, projection: Projection | None, x: Floats) -> Floats:
+    return distinct_points(space, projection.in_cube(space, x)) if projection else x
 
 
 def distinct_points(space: Space, x: Floats) -> Floats:
@@ -96,10 +129,13 @@ def distinct_points(space: Space, x: Floats) -> Floats:
 
 
 def take_sample(problem: Problem, budget: int, seed: int, step: Step = DEFAULT_SAMPLE) -> Sample:
-    return evaluate_sample(problem, sample_points(problem.space, budget, seed, step))
+    return evaluate_sample(
+        problem, _allowed(problem.space, problem.projection, sample_points(problem.space, budget, seed, step))
+    )
 
 
 def evaluate_sample(problem: Problem, x: Floats) -> Sample:
-    """At these points of the unit cube."""
+    """At these points of the unit cube, once they are moved onto the constraints that must hold."""
+    x = problem.projection.in_cube(problem.space, x) if problem.projection else x
     values, residuals = problem.measure(problem.space.to_box(x))
-    return Sample(x, values, None, residuals)
+    return Sample(x, values, None, residuals, problem.space)

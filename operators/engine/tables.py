@@ -31,6 +31,8 @@ class Lane(Record):
     end: int
     slot: int
     waiting: bool  # For the values of its trials.
+    asked: bool  # They are in the log.
+    unpaid: int  # How many of them were new to it.
     reads_constraints: bool
     reads_log: bool  # Rather than its trials' costs, so that it can run again while they are pending.
     # When it may run.
@@ -74,6 +76,7 @@ PRIORITY, PREFERENCE, REAL_KNOB, INTEGER_KNOB = range(4)
 # What the loop and Python tell each other.
 STATUS, CURRENT, ANSWER, FIRST_ASKED, GENERATIONS = range(5)
 FINISHED, NEEDS_VALUES, NEEDS_OPERATOR, NEEDS_ACTIONS, YIELDED, MISSHAPEN, STUCK = range(7)
+NEEDS_REPAIR, PAUSED, AT_EDGE, BLOCKED = range(7, 11)
 
 UNCONTROLLED, BY_WEIGHTS, BY_PYTHON = range(3)
 
@@ -90,6 +93,15 @@ class Engine(Struct):
     registers: Indices
     target: float
     pending: int  # Trials that wait for their values.
+    gathered: int  # Those of them that are not in the log yet.
+    asynchronous: bool  # Each island gets its values as soon as its own trials have them.
+    # When to return to Python.
+    repairs: bool  # Trials must be moved onto the constraints first.
+    repaired: bool
+    pause_at: int  # Before a batch passes this count of evaluations.
+    pauses_for_noise: bool
+    edges: Matrix  # When the best point lies outside these two corners in the cube, from `edges_from` evaluations on.
+    edges_from: int
     # The problem. `objective` is 0 when Python evaluates.
     objective: int
     reals: Vector

@@ -11,7 +11,7 @@ from ...operators.engine.sample import Sample
 from ...problems.arrays import Floats
 from ...problems.constraints import align
 from ...problems.errors import InputError
-from ...problems.returns import as_numbers
+from ...problems.returns import half_sum_of_squares, read_array
 from ...problems.space import Space
 from ...problems.suites import MAX_SEED
 
@@ -40,38 +40,6 @@ def read_real(name: str, value: Any, above: float = -math.inf) -> float:
     return float(value)
 
 
-def read_array(name: str, given: Any) -> Floats:
-    try:
-        return as_numbers(given, name)
-    except InputError:
-        raise InputError(f"{name} must be real numbers in rows of one length, not {_shown(given)}") from None
-
-
-def read_rows(name: str, given: Any, dim: int) -> Floats:
-    """One point or several, as (n, dim)."""
-    x = read_array(name, given)
-    if not x.size or (dim == 1 and x.ndim < 2):
-        return x.reshape(-1, dim)
-    if x.ndim not in (1, 2) or x.shape[-1] != dim:
-        raise InputError(f"{name} must be a point of {dim} numbers, or one in each row, not of shape {x.shape}")
-    return x.reshape(-1, dim)
-
-
-def read_points(name: str, given: Any, space: Space) -> Floats:
-    """As `read_rows`, for points that must belong to the box."""
-    x = read_rows(name, given, space.dim)
-    wrong = ~((space.lower <= x) & (x <= space.upper))
-    if wrong.any():
-        row, i = np.argwhere(wrong)[0]
-        bounds = f"({space.lower[i]:g}, {space.upper[i]:g})"
-        raise InputError(f"{name} has {x[row, i]} for variable {i}, outside its bounds {bounds}")
-    if space.integer.any():
-        wrong[:, space.lower < space.upper] = space.integer
-        for row, i in np.argwhere(wrong & (x != x.round())):
-            raise InputError(f"{name} has {x[row, i]} for variable {i}, which is an integer")
-    return x
-
-
 def read_values(count: int, costs: Any, constraints: Any = None) -> Floats:
     """The costs and constraint values of `count` points, as (count, 1 + m)."""
     column = read_array("the costs", costs)
@@ -91,14 +59,21 @@ def read_values(count: int, costs: Any, constraints: Any = None) -> Floats:
     return np.hstack([column.reshape(count, 1), margins.reshape(count, -1)])
 
 
-def read_evaluated(given: Any, space: Space) -> Sample | None:
+def read_evaluated(given: Any, space: Space, residuals: bool) -> Sample | None:
     if given is None:
         return None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-        raise InputError("evaluated must be (points, costs), or (points, costs, constraint values)")
-    x = read_points("an evaluated point", given[0], space)
-    values = read_values(len(x), *given[1:])
-    return Sample(space.to_unit(x), values, x) if len(x) else None
+        second = "residuals" if residuals else "costs"
+        raise InputError(f"evaluated must be (points, {second}), or (points, {second}, constraint values)")
+    x, costs, rows = space.read_points("an evaluated point", given[0]), given[1], None
+    if not len(x):
+        return None
+    if residuals:
+        rows = np.atleast_2d(read_array("the evaluated residuals", costs))
+        if rows.ndim != 2 or len(rows) != len(x):
+            raise InputError(f"expected a row of residuals for each of {len(x)} points, not the shape {rows.shape}")
+        costs = half_sum_of_squares(rows)
+    return Sample(space.to_unit(x), read_values(len(x), costs, *given[2:]), x, rows)
 
 
 def _shown(value: Any) -> str:

@@ -7,6 +7,8 @@ import threading
 from types import FrameType
 from typing import Self
 
+from ...jit.events import raise_if_interrupt
+
 _BOOKKEEPING = frozenset({"optloom", "numba", "llvmlite", "numpy", *sys.stdlib_module_names})
 _GRACE_SECONDS = 0.5
 
@@ -35,8 +37,8 @@ class HeldInterrupts:
         if self._timer:
             self._timer.cancel()
         self._top = None
-        if isinstance(error, SystemError) and isinstance(error.__cause__, KeyboardInterrupt):
-            raise error.__cause__ from None  # Numba wraps one that is raised as a compiled function returns.
+        if isinstance(error, SystemError):
+            raise_if_interrupt(error)
         if not isinstance(error, KeyboardInterrupt):
             self.release()
 

@@ -5,10 +5,10 @@ import json
 import os
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -16,29 +16,42 @@ from filelock import FileLock, Timeout
 from ...problems.arrays import Floats
 from ...problems.constraints import align, is_failure
 from ...problems.errors import InputError
+from ...problems.returns import residual_table
 from ...problems.space import Space
-from .arguments import read_points, read_seed
+from .arguments import read_seed
 
 FORMAT = "optloom journal"
-VERSION = 1
+VERSION = 2
 _OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 _SYNC_SECONDS = 1.0
 _LONGEST_LINE = 100_000_000
 _APART = 0.01  # of the box
 
+# An entry's point is the one that was asked for, stands for it, or was picked by hand.
+ASKED, ROUNDED, PICKED = "asked", "rounded", "picked"
 
-@dataclass(frozen=True)
-class Entry:
+
+class Entry(NamedTuple):
     number: int
     """Its place in the search, from 1. Workers finish, and so write, in any order."""
     x: Floats
     values: Floats
+    residuals: Floats | None = None
+    origin: str = ASKED
+
+
+class Request(NamedTuple):
+    """A call of `ask(points)`, when `shown` points of the batch had been handed out."""
+
+    points: int
+    shown: int
 
 
 class Journal:
     """Opens or creates the file, and holds it against other runs until `close`.
 
     The entries form legs. Each leg is one search, which began with the entries of the legs before it as given.
+    `events` are the last leg's entries and requests, in the order in which they happened.
     """
 
     def __init__(self, path: str | os.PathLike[str], space: Space) -> None:
@@ -46,15 +59,16 @@ class Journal:
             raise InputError(f"the journal must be a file's path, not {type(path).__name__}")
         self.path, self._space = Path(path).expanduser().absolute(), space
         self.entries: list[Entry] = []
+        self.events: list[Entry | Request] = []
         self.leg_start = 0
         self.seed: int | None = None
-        self._box = {
-            "bounds": np.column_stack([space.lower, space.upper]).tolist(),
-            "integers": np.flatnonzero(space.lower < space.upper)[space.integer].tolist(),
-        }
-        self._preamble: list[dict[str, Any]] = [{"format": FORMAT, "version": VERSION} | self._box]
+        self._box: dict[str, Any] = {"bounds": space.limits.T.tolist()}
+        self._box["integers"] = np.flatnonzero(space.whole & space.free).tolist()
+        self._box["variables"] = list(map(list, space.variables.described().items())) if space.variables else None
+        header = {name: value for name, value in self._box.items() if value is not None}
+        self._preamble: list[dict[str, Any]] = [{"format": FORMAT, "version": VERSION} | header]
         self._lines: list[bytes] = []
-        self._columns, self._synced = 0, -np.inf
+        self._columns, self._residuals, self._synced = 0, 0, -np.inf
         with ExitStack() as held:
             try:
                 if self.path.exists() and not self.path.is_file():
@@ -95,11 +109,8 @@ class Journal:
         self.leg_start, self.seed = len(self.entries), seed
         self._preamble.append({"seed": seed})
 
-    def write(self, numbers: list[int], points: Floats, values: Floats) -> None:
-        lines = self._preamble + [
-            {"n": number, "x": point, "cost": row[0]} | ({"constraints": row[1:]} if row[1:] else {})
-            for number, point, row in zip(numbers, points.tolist(), values.tolist(), strict=True)
-        ]
+    def write(self, events: Sequence[Entry | Request]) -> None:
+        lines = self._preamble + list(map(_line, events))
         try:
             self._append([json.dumps(line).encode() for line in lines], time.monotonic() - self._synced > _SYNC_SECONDS)
         except OSError as error:
@@ -160,22 +171,42 @@ class Journal:
             self._check_header(line)
             self._preamble = []
         elif "seed" in line:
-            self.leg_start, self.seed = len(self.entries), read_seed(int(line["seed"]))
+            self.leg_start, self.seed, self.events = len(self.entries), read_seed(int(line["seed"])), []
+        elif "ask" in line:
+            self.events.append(Request(int(line["ask"]), int(line.get("shown", 0))))
         else:
-            x = read_points("x", line["x"], self._space).reshape(self._space.dim)
+            x = self._space.checked("x", np.array(line["x"], float).reshape(1, self._space.dim))[0]
             values = np.array([line["cost"], *line.get("constraints", ())], float).reshape(-1)
             if len(values) != self._columns:
                 self._columns = align([values], self._columns)[1]
-            self.entries.append(Entry(int(line["n"]), x, values))
+            residuals = np.array(line["residuals"], float).reshape(-1) if "residuals" in line else None
+            if residuals is not None and len(residuals) != self._residuals:
+                self._residuals = residual_table([residuals], self._residuals)[1]
+            self.entries.append(Entry(int(line["n"]), x, values, residuals, line.get("point", ASKED)))
+            self.events.append(self.entries[-1])
 
     def _check_header(self, header: Any) -> None:
         if header["format"] != FORMAT:
             raise ValueError(header)
-        if header["version"] != VERSION:
-            raise InputError(f"it has version {header['version']!r:.20} and this optloom reads {VERSION}; upgrade it")
+        if header["version"] not in range(1, VERSION + 1):
+            version = f"{header['version']!r:.20}"
+            raise InputError(f"it has version {version} and this optloom reads up to {VERSION}; upgrade it")
         for name, ours in self._box.items():
-            if header[name] != ours:
-                raise InputError(f"it is for other {name}, {header[name]!r:.80}; use those, or another path")
+            theirs = header.get(name) if name == "variables" else header[name]
+            if theirs != ours and None not in (theirs, ours):
+                raise InputError(f"it is for other {name}, {theirs!r:.80}; use those, or another path")
+
+
+def _line(event: Entry | Request) -> dict[str, Any]:
+    if isinstance(event, Request):
+        return {"ask": event.points} | ({"shown": event.shown} if event.shown else {})
+    cost, *margins = event.values.tolist()
+    line = {"n": event.number, "x": event.x.tolist(), "cost": cost}
+    if margins:
+        line["constraints"] = margins
+    if event.residuals is not None:
+        line["residuals"] = event.residuals.tolist()
+    return line if event.origin == ASKED else line | {"point": event.origin}
 
 
 def _bare(line: bytes) -> bytes:

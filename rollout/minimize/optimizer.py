@@ -2,31 +2,38 @@
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...agents.designer.users import DesignFunction
 from ...agents.policy import Policy
 from ...agents.solver import SolverOptions
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats, Ints
+from ...problems.constraints import align, read_constraints
 from ...problems.errors import InputError
+from ...problems.projection import Projection
 from ...problems.space import Space
 from ..run.function_solvers import PipelineSolver
-from .arguments import read_rows, read_values
+from .arguments import MAX_BATCH, read_count, read_values
+from .journal import ASKED, PICKED
+from .matching import PendingPoints
 from .result import Status
 from .study import Study
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
+_OVER = "the search is over; loop `while not optimizer.done`, then read `optimizer.result`"
+
 
 class Optimizer:
     """Ask for points, evaluate them anywhere, and tell their costs. The arguments are those of `minimize`.
 
+    `constraints` are those that it can evaluate by itself; the values of others come with `tell`.
     Any thread may call any method.
 
     >>> optimizer = Optimizer([(-5, 5)] * 3, budget=300, seed=0)
@@ -43,72 +50,96 @@ class Optimizer:
         *,
         budget: int | str | None = None,
         seed: int | np.random.Generator | None = None,
-        x0: ArrayLike | None = None,
-        evaluated: tuple[ArrayLike, ...] | None = None,
+        x0: Any = None,
+        evaluated: tuple[Any, ...] | None = None,
         target: float | None = None,
+        constraints: Any = None,
         integrality: ArrayLike | None = None,
         log_scale: ArrayLike | None = None,
         noisy: bool | None = None,
         batch: int = 1,
         journal: str | os.PathLike[str] | None = None,
         pipeline: str | Pipeline | None = None,
-        policy: str | os.PathLike[str] | Policy = "default",
+        policy: str | os.PathLike[str] | Policy | DesignFunction = "default",
         controller: bool | str | Callable[..., Any] | None = None,
     ) -> None:
+        space = Space(bounds, integrality, log_scale, x0=x0)
+        self._constraints = [one for one in read_constraints(constraints, space, False, self.tell) if not one.returned]
         self._study = Study(
-            Space(bounds, integrality, log_scale),
+            space,
             PipelineSolver(SolverOptions(pipeline, policy, controller)),
             budget=budget,
             seed=seed,
-            x0=x0,
             evaluated=evaluated,
             target=target,
             batch=batch,
             noisy=noisy,
             journal=journal,
+            projection=Projection.of(space, self._constraints),
         )
         self._closed = self._failed = False
         self._lock = threading.RLock()
-        self._index_batch()
+        self._pending = PendingPoints(self._study, repeats=bool(noisy))
+        self._inherited = self._study.pending(out_only=True)[0]  # from the run that wrote the journal
+        self._close_if_over()
 
     @property
     def done(self) -> bool:
-        return self._closed
+        return self._closed or self._study.episode.done
 
     @property
     def result(self) -> "OptimizeResult":
         """The best of all that was told so far."""
         with self._lock:
-            return self._study.result(Status.ERROR if self._failed else None)
+            return self._study.result(Status.ERROR if self._failed else None, passing=True)
 
-    def ask(self) -> Floats:
-        """The points, one per row, that still wait for their costs. New ones come once these are all told."""
+    def ask(self, n: int | None = None) -> Any:
+        """`n` new points, one per row, whatever is pending; a list of dicts if the variables have names.
+
+        There are fewer only when the rest of the budget is pending or spent. Without `n`, it gives the points that
+        still wait for their costs, and new ones come once these are all told.
+        """
+        count = None if n is None else read_count("n", n, 0, MAX_BATCH)
         with self._lock:
-            self._require_open()
-            return self._study.points[self._study.waiting]
+            study = self._study
+            if count is None and self.done:
+                raise InputError(_OVER)
+            if count is None and not study.dispatcher:
+                points = study.show_batch()
+            elif count is None:
+                points = study.pending()[1] if study.dispatcher and study.dispatcher.out else self._take(study.batch)
+            else:
+                points = self._take(count)
+        return list(map(study.space.shown, points)) if study.space.variables else points
 
-    def tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None = None) -> None:
-        """Give the costs `y` of asked points `x`: one, some or all of them, in any order. NaN marks a failure.
+    def tell(self, x: Any, y: ArrayLike, constraints: ArrayLike | None = None) -> None:
+        """Give the costs `y` of points `x`: one or several, in any order. NaN marks a failure.
 
+        A point near a pending one, as after rounding, stands for it. Any other counts as one more evaluation.
         `constraints` holds each point's constraint values, feasible where >= 0. A refused call changes nothing.
         """
         with self._lock:
-            self._tell(x, y, constraints)
-
-    def _tell(self, x: ArrayLike, y: ArrayLike, constraints: ArrayLike | None) -> None:
-        self._require_open()
-        points = read_rows("x", x, self._study.points.shape[1])
-        values = read_values(len(points), y, constraints)
-        if not len(points):
-            return
-        self._study.accept(self._rows_of(points), values)
-        try:
-            if self._study.move_on():
-                self._index_batch()
-        except BaseException:
-            self._failed = True
-            self.close()
-            raise
+            if self._closed:
+                raise InputError(_OVER)
+            study = self._study
+            points = study.space.read_rows("x", x)
+            values = read_values(len(points), y, constraints)
+            if not len(points):
+                return
+            ids, origins = self._pending.match(points)
+            if self._constraints:
+                rows = [
+                    np.concatenate([row, *(one.at(point) for one in self._constraints)])
+                    for row, point in zip(values, points, strict=True)
+                ]
+                values = align(rows, study.columns)[0]
+            if origins is None:
+                return self._accept(ids, points, values, ASKED)
+            values = study.checked(values)
+            for row in sorted(range(len(ids)), key=lambda row: origins[row] == PICKED):
+                own = slice(row, row + 1)
+                self._accept(ids[own], points[own], values[own], origins[row], last=False)
+            self._close_if_over()
 
     def close(self) -> None:
         """End the search and release its journal. `result` remains."""
@@ -127,30 +158,47 @@ class Optimizer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _require_open(self) -> None:
-        if self._closed:
-            raise InputError("the search is over; loop `while not optimizer.done`, then read `optimizer.result`")
+    def _take(self, count: int) -> Floats:
+        study = self._study
+        if self.done or not count:
+            return np.empty((0, study.space.dim))
+        try:
+            ids, points = study.take(count)
+        except OSError:  # of the journal, before anything changed
+            raise
+        except BaseException:
+            self._fail()
+            raise
+        self._pending.note(ids, points)
+        if len(ids) < count and len(self._inherited):  # The run that had them may be gone, and nothing else is left.
+            waiting, others = study.pending()
+            rows = np.flatnonzero(np.isin(waiting, self._inherited))[: count - len(ids)]
+            self._inherited, points = np.setdiff1d(self._inherited, waiting[rows]), np.vstack([points, others[rows]])
+        self._close_if_over()
+        return points
 
-    def _index_batch(self) -> None:
-        self._rows: dict[bytes, list[int]] = defaultdict(list)
-        for row, key in enumerate(_point_keys(self._study.points)):
-            self._rows[key].append(row)
-        if self._study.episode.done:
+    def _accept(self, ids: Ints, points: Floats, values: Floats, origin: str, last: bool = True) -> None:
+        study = self._study
+        values = study.checked(values)
+        try:
+            study.accept(ids, points, values, origin=origin)
+            self._pending.forget(ids)
+            if study.move_on() and not study.dispatcher:
+                self._pending.renew()
+        except OSError:
+            raise
+        except BaseException:
+            self._fail()
+            raise
+        if last:
+            self._close_if_over()
+
+    def _fail(self) -> None:
+        self._failed = True
+        self.close()
+
+    def _close_if_over(self) -> None:
+        """Points that are still out when a target is met can be told."""
+        study = self._study
+        if study.episode.done and not (study.dispatcher and study.dispatcher.out):
             self.close()
-
-    def _rows_of(self, points: Floats) -> Ints:
-        waiting, rows = self._study.waiting.copy(), []
-        for position, key in enumerate(_point_keys(points)):
-            row = next((row for row in self._rows.get(key, ()) if waiting[row]), None)
-            if row is None:
-                cause = (
-                    "was told already" if key in self._rows else "is not in the batch that ask() gave, digit for digit"
-                )
-                raise InputError(f"point {position} of x {cause}; nothing of this call was recorded")
-            waiting[row] = False
-            rows.append(row)
-        return np.array(rows)
-
-
-def _point_keys(points: Floats) -> list[bytes]:
-    return [point.tobytes() for point in points + 0.0]  # The sum turns -0.0 into 0.0.

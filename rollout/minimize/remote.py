@@ -1,13 +1,13 @@
-"""Evaluates a search's batches on Ray workers."""
+"""Evaluates a search's points on Ray workers: batch by batch, or whenever one of them is free."""
 
 import math
 import time
 import traceback
-import warnings
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from .arguments import read_count, read_real
 from .study import Study
 
 _TASK_SECONDS = 0.5
-_CALLERS_LEVEL = 6  # frames from a warning to the line that called `minimize`
 
 
 @dataclass(frozen=True)
@@ -28,63 +27,88 @@ class Workers:
     address: str | None
     cpus: float
     gpus: float
-    batch_chosen: bool
+    in_batches: bool
 
 
-def read_workers(workers: int, address: str | None, cpus: float, gpus: float, batch: int | None) -> Workers | None:
+def read_workers(workers: int, address: str | None, cpus: float, gpus: float, in_batches: bool) -> Workers | None:
     """None if this process is to evaluate."""
-    count = read_count("workers", workers, -1, MAX_WORKERS)
+    size = read_count("workers", workers, -1, MAX_WORKERS)
     cpus, gpus = read_real("cpus_per_call", cpus, above=0), gpus and read_real("gpus_per_call", gpus, above=0)
-    remote = Workers(None if count < 0 else count, address, cpus, gpus, batch is not None)
+    remote = Workers(None if size < 0 else size, address, cpus, gpus, in_batches)
     check_workers(remote.count, address)
-    return None if count in (0, 1) and address is None else remote
+    return None if size in (0, 1) and address is None else remote
 
 
 class TimeIsUp(BaseException):
     """Not an `Exception`, so that nothing on its way takes it for a failure."""
 
 
-class RemoteBatches:
+class RemoteCalls:
     def __init__(self, study: Study, problem: Problem, pool: Pool, workers: Workers, deadline: float) -> None:
         self._study, self._pool, self._workers, self._deadline = study, pool, workers, deadline
         self._problem, self._vectorized = pool.share(problem), problem.vectorized
         self._call_seconds = math.inf  # in the last batch
-        self._may_advise = not workers.batch_chosen
+        self._errors: list[Exception] = []
 
-    def evaluate(self, on_answer: Callable[[], None]) -> None:
+    def evaluate_batch(self, on_answer: Callable[[], None]) -> None:
         """Evaluate what waits of the current batch."""
-        study, pool, workers = self._study, self._pool, self._workers
-        self._advise()
-        rows = np.flatnonzero(study.waiting)
-        parts, began = np.array_split(rows, min(self._task_count(len(rows)), len(rows))), time.monotonic()
-        errors: list[Exception] = []
-
-        def may_start(_: Ints) -> bool:
-            return not errors and (time.monotonic() <= self._deadline or not study.evaluations)
-
-        calls = ((self._problem, study.points[part]) for part in takewhile(may_start, parts))
-        answers: Any = pool.as_completed(evaluate, calls, num_cpus=workers.cpus, num_gpus=workers.gpus)
-        with closing(answers):
+        (ids, points), began = self._study.pending(), time.monotonic()
+        parts = np.array_split(np.arange(len(ids)), min(self._task_count(len(ids)), len(ids)))
+        calls = ((self._problem, points[part]) for part in takewhile(lambda _: self._may_start(), parts))
+        with closing(self._answers(calls)) as answers:
             for index, answer in answers:
-                if isinstance(answer, Exception):
-                    errors.append(answer)
-                    study.salvage(answer, parts[index])
-                else:
-                    study.keep(parts[index], answer)
-                    on_answer()
-        self._call_seconds = (time.monotonic() - began) / math.ceil(len(rows) / pool.size)
-        if errors:
-            raise errors[0]
-        if study.waiting.any():
+                self._record(ids[parts[index]], points[parts[index]], answer)
+                on_answer()
+        self._call_seconds = (time.monotonic() - began) / math.ceil(len(ids) / self._pool.size)
+        if self._errors:
+            raise self._errors[0]
+        if self._study.waiting.any():
+            raise TimeIsUp
+
+    def keep_busy(self, goes_on: Callable[[], bool]) -> None:
+        """Give each worker a new point as soon as it returns one, for as long as `goes_on` says so after each."""
+        study, wanted, numbers = self._study, True, count()
+        flying: dict[int, tuple[Ints, Floats]] = {}
+        unfinished = deque(zip(*study.pending(out_only=True), strict=True))  # by the run that wrote the journal
+
+        def next_call() -> tuple[Any, Floats]:
+            if not (wanted and self._may_start() and len(flying) < self._pool.size) or study.episode.done:
+                raise StopIteration
+            ids, points = map(np.array, zip(unfinished.popleft(), strict=True)) if unfinished else study.take(1)
+            if not len(ids):
+                raise StopIteration
+            flying[next(numbers)] = ids, points
+            return self._problem, points
+
+        with closing(self._answers(_Calls(next_call))) as answers:
+            for index, answer in answers:
+                self._record(*flying.pop(index), answer)
+                study.move_on()
+                wanted = goes_on()
+        if self._errors:
+            raise self._errors[0]
+        if wanted and not study.episode.done:
             raise TimeIsUp
 
     def evaluate_aside(self, x: Floats) -> Floats:
         """Points that are no part of the search."""
-        resources = {"num_cpus": self._workers.cpus, "num_gpus": self._workers.gpus}
-        [(_, answer)] = self._pool.as_completed(evaluate, [(self._problem, x)], **resources)
+        [(_, answer)] = self._answers(iter([(self._problem, x)]))
         if isinstance(answer, Exception):
             raise answer
-        return np.asarray(answer)
+        return np.asarray(answer[0])
+
+    def _answers(self, calls: Iterator[tuple[Any, Floats]]) -> Any:
+        return self._pool.as_completed(measure, calls, num_cpus=self._workers.cpus, num_gpus=self._workers.gpus)
+
+    def _may_start(self) -> bool:
+        return not self._errors and (time.monotonic() <= self._deadline or not self._study.evaluations)
+
+    def _record(self, ids: Ints, points: Floats, answer: tuple[Floats, Floats | None] | Exception) -> None:
+        if isinstance(answer, Exception):
+            self._errors.append(answer)
+            self._study.salvage(answer, ids, points)
+        else:
+            self._study.keep(ids, points, *answer)
 
     def _task_count(self, points: int) -> int:
         """Quick calls share a task, which spreads its cost; not if each must be journaled or checked for time."""
@@ -95,25 +119,23 @@ class RemoteBatches:
             return points
         return size * math.ceil(min(points / size * self._call_seconds / _TASK_SECONDS + 1e-9, points))
 
-    def _advise(self) -> None:
-        """Say once that workers stand idle. `batch` cannot follow `workers`, which must not change the result."""
-        study, size, points = self._study, self._pool.size, len(self._study.points)
-        if self._may_advise and points < min(size, study.budget - study.episode.evaluations):
-            self._may_advise = False
-            warnings.warn(
-                f"{size - points} of {size} workers have no point to evaluate; pass batch={size} to keep them busy, "
-                "or batch=1 to keep this search, which needs fewer evaluations but more rounds",
-                RuntimeWarning,
-                stacklevel=_CALLERS_LEVEL,
-            )
+
+class _Calls(Iterator[tuple[Any, Floats]]):
+    """Unlike a generator, it can have more to give after it has had nothing."""
+
+    def __init__(self, next_call: Callable[[], tuple[Any, Floats]]) -> None:
+        self._next_call = next_call
+
+    def __next__(self) -> tuple[Any, Floats]:
+        return self._next_call()
 
 
-def evaluate(problem: Problem, points: Floats) -> Floats | Exception:
+def measure(problem: Problem, points: Floats) -> tuple[Floats, Floats | None] | Exception:
     """A worker's task. An error that is raised cancels the calls in flight; one that is returned lets them finish."""
     from ray import cloudpickle
 
     try:
-        return problem.evaluate(points)
+        return problem.measure(points)
     except Exception as error:
         with suppress(Exception):  # Not every exception survives the journey.
             returned: Exception = cloudpickle.loads(cloudpickle.dumps(error))

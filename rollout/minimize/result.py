@@ -1,14 +1,13 @@
-"""From an episode's outcome to SciPy's result, with a truthful `success` and `message`."""
+"""From an episode's outcome to the fields of SciPy's result, with a truthful `success` and `message`."""
 
+from dataclasses import replace
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from ...operators.engine.estimate import Estimate
 from ...operators.engine.outcome import Outcome
-
-if TYPE_CHECKING:
-    from scipy.optimize import OptimizeResult
 
 
 class Status(IntEnum):
@@ -34,23 +33,28 @@ _REASONS = {
 }
 
 
-def as_result(outcome: Outcome, stop: Status, target: float | None, confirmed: bool) -> "OptimizeResult":
-    from scipy.optimize import OptimizeResult  # It is slow to import, and the first evaluation need not wait.
-
+def result_fields(
+    outcome: Outcome, estimate: Estimate | None, stop: Status, target: float | None, confirmed: bool
+) -> dict[str, Any]:
+    error = np.nan if outcome.noisy else 0.0
+    if estimate:
+        outcome = replace(outcome, x=estimate.point.copy(), cost=estimate.cost, violation=estimate.violation)
+        error = estimate.error
     flaw = ""
     if np.isnan(outcome.cost):
         flaw = "Every point gave NaN or infinity." if outcome.evaluations else "No point has been evaluated."
     elif outcome.violation > 0:
         flaw = f"No feasible point was found; x is the least infeasible, short by {outcome.violation:.3g}."
-    elif target is not None and outcome.cost > target:
+    elif target is not None and outcome.cost > target and not outcome.noisy:
         flaw = f"The target {target:g} was not reached."
     elif target is not None and outcome.noisy and not confirmed:
         flaw = f"The objective is noisy, and no point met the target {target:g} when it was evaluated again."
     elif target is not None and stop not in (Status.ERROR, Status.RUNNING):
         stop = Status.TARGET
-    fields = {
+    return {
         "x": outcome.x,
         "fun": outcome.cost,
+        "standard_error": error,
         "success": not flaw and stop <= Status.EXHAUSTED,
         "status": int(stop),
         "message": f"{_REASONS[stop]} {flaw}".strip(),
@@ -60,4 +64,3 @@ def as_result(outcome: Outcome, stop: Status, target: float | None, confirmed: b
         "pipeline": outcome.pipeline and str(outcome.pipeline),
         "curve": np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
     }
-    return OptimizeResult(**fields)

@@ -9,8 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ...problems.errors import InputError
-from ...problems.space import Space
-from .arguments import read_rows
+from ...problems.space import read_bounds
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -51,19 +50,18 @@ def also_a_scipy_method(minimize: Callable[Arguments, Result]) -> Callable[Argum
 
 
 def _translate(known: Container[str], x0: Any, /, *, bounds: Any, callback: Any, **options: Any) -> dict[str, Any]:
-    if bounds is None:
-        raise InputError("optloom searches a box, so scipy.optimize.minimize needs bounds=")
     options = {_OPTION_NAMES.get(name, name): value for name, value in options.items()}
     # SciPy requires that a method ignores the options that it does not know.
     if unused := [name for name in list(options) if name not in known and options.pop(name) is not None]:
         warnings.warn(f"optloom does not use {', '.join(unused)}; it stops at its budget or target", RuntimeWarning, 4)
+    bounds = [(None, None)] if bounds is None else bounds
     pairs = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub)) if hasattr(bounds, "lb") else list(bounds)
     bounds = [*pairs] * len(x0) if len(pairs) == 1 else pairs
-    space = Space(bounds, options.get("integrality"))
-    if space.dim != len(x0):
-        raise InputError(f"x0 has {len(x0)} variables, and the bounds have {space.dim}")
+    lower, upper = read_bounds(bounds)
+    if len(lower) != len(x0):
+        raise InputError(f"x0 has {len(x0)} variables, and the bounds have {len(lower)}")
     return options | {
         "bounds": bounds,
-        "x0": read_rows("x0", x0, space.dim).clip(space.lower, space.upper),  # as SciPy's own methods do
+        "x0": np.clip(x0, lower, upper),  # as SciPy's own methods do
         "callback": read_callback(callback, prefers_point=True),
     }

@@ -1,35 +1,47 @@
-"""What `minimize` and `Optimizer` share: an episode, its journal, and the batch that is being evaluated."""
+"""What `minimize` and `Optimizer` share: an episode, its journal, and the points that are being evaluated."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...agents.designing import design, sample_features
-from ...agents.policy import Policy
+from ...agents.designer.record import Design
+from ...agents.explanation import Explanation
+from ...operators.engine.dispatch import Dispatcher
 from ...operators.engine.episode import Episode
 from ...operators.engine.sample import Sample
 from ...operators.pipeline.text import Pipeline
-from ...problems.arrays import Floats, Ints
+from ...problems.arrays import Flags, Floats, Ints
 from ...problems.budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from ...problems.compiled import CompiledObjective
 from ...problems.constraints import align
 from ...problems.errors import InputError
-from ...problems.problem import Problem
+from ...problems.projection import Projection
+from ...problems.returns import residual_table
 from ...problems.space import Space
 from ..run.function_solvers import PipelineSolver
-from .arguments import MAX_BATCH, read_count, read_evaluated, read_points, read_real, read_seed
-from .journal import Entry, Journal
-from .result import Status, as_result
+from .arguments import MAX_BATCH, read_count, read_evaluated, read_real, read_seed
+from .history import LONGEST, History
+from .journal import ASKED, PICKED, ROUNDED, Entry, Journal, Request
+from .matching import is_near
+from .result import Status, result_fields
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 
 class Study:
-    """`points` is the batch, and `waiting` marks those of its rows that `accept` has yet to get."""
+    """Goes from batch to batch, and so repeats, until it needs new points while others are pending.
+
+    Until then `points` is the batch, and `waiting` marks those of its rows that `accept` has yet to get. From then
+    on a `dispatcher` runs the episode.
+    """
+
+    episode: Episode
+    dispatcher: Dispatcher | None
+    points: Floats
+    waiting: Flags
 
     def __init__(
         self,
@@ -38,33 +50,41 @@ class Study:
         *,
         budget: int | str | None,
         seed: Any,
-        x0: Any,
         evaluated: Any,
         target: float | None,
         batch: int,
         noisy: bool | None,
         journal: str | os.PathLike[str] | None,
+        projection: Projection | None,
         objective: CompiledObjective | None = None,
+        residuals: bool = False,
     ) -> None:
         self.budget = read_budget(DEFAULT_BUDGET_PER_VARIABLE * space.dim if budget is None else budget, space.dim)
         self.target = None if target is None else read_real("the target", target)
-        self.seed, self._method, self._space = read_seed(seed), method, space
+        self.seed, self.space, self._method, self._residuals = read_seed(seed), space, method, residuals
+        self.batch = read_count("batch", batch, 1, MAX_BATCH)
         if noisy not in (None, True, False):
             raise InputError("noisy must be True, False or None")
-        known = read_evaluated(evaluated, space)
+        if projection:
+            projection.anchor  # noqa: B018  # Refuses constraints that no point meets.
+        known = read_evaluated(evaluated, space, residuals)
+        self._known = len(known.x) if known else 0
         self.columns = align(known.values)[1] if known else 0
-        self._new_episode: Callable[..., Episode] = partial(
+        self._residual_count = residual_table(list(known.residuals))[1] if known and known.residuals is not None else 0
+        self._new_episode = partial(
             Episode,
             space,
             self.budget,
-            pipeline=method.source if isinstance(method.source, Pipeline) else partial(self._design, method.source),
-            x0=None if x0 is None else read_points("x0", x0, space),
+            x0=space.x0,
             known=known,
             controller=method.controller,
             target=self.target,
-            batch=read_count("batch", batch, 1, MAX_BATCH),
+            batch=self.batch,
             noisy=noisy,
             objective=objective,
+            keep=LONGEST,
+            projection=projection,
+            estimates=True,
         )
         self.journal = None if journal is None else Journal(journal, space)
         try:
@@ -84,99 +104,204 @@ class Study:
     def evaluations(self) -> int:
         return self.episode.evaluations + len(self.waiting) - int(self.waiting.sum())
 
-    def accept(self, rows: Ints, values: Floats) -> None:
-        """Record values for some rows of the batch. They are safe even if the next batch never comes."""
-        values = align(values, self.columns)[0]
-        if self.journal:
-            self.journal.write((self._before + 1 + rows).tolist(), self.points[rows], values)
-        self._fill(rows, values)
+    def pending(self, out_only: bool = False) -> tuple[Ints, Floats]:
+        """The ids and points that wait for values: all of a batch, unless `out_only`, and else those handed out."""
+        if self.dispatcher:
+            return self._described(list(self.dispatcher.out))
+        rows = (self.waiting[: self._shown] if out_only else self.waiting).nonzero()[0]
+        return self._first + rows, self.points[rows]
 
-    def keep(self, rows: Ints, values: Floats) -> None:
+    def show_batch(self) -> Floats:
+        self._shown = len(self.points)
+        return self.points[self.waiting]
+
+    def take(self, count: int) -> tuple[Ints, Floats]:
+        """Hand out new points. There are fewer only if the budget or the box has no more."""
+        if self.journal:
+            self.journal.write([Request(count, 0 if self.dispatcher else self._shown)])
+        return self._take(count)
+
+    def accept(
+        self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None = None, origin: str = ASKED
+    ) -> None:
+        """Record values for some pending points. They are safe even if the next batch never comes."""
+        values = self.checked(values, residuals)
+        if self.journal:
+            numbers = (self.episode.log.next_id + np.arange(len(ids)) if origin == PICKED else ids) - self._known + 1
+            rows = [None] * len(ids) if residuals is None else residuals
+            self.journal.write(
+                [Entry(*own, origin) for own in zip(numbers.tolist(), points, values, rows, strict=True)]
+            )
+        self._fill(ids, points, values, residuals, origin)
+
+    def checked(self, values: Floats, residuals: Floats | None = None) -> Floats:
+        if residuals is not None and residuals.shape[1] != self._residual_count:
+            self._residual_count = residual_table(list(residuals), self._residual_count)[1]
+        return align(values, self.columns)[0]
+
+    def keep(self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None) -> None:
         """`accept` for values that will not be offered again: the result has them even if the journal fails."""
         try:
-            self.accept(rows, values)
+            self.accept(ids, points, values, residuals)
         except (OSError, KeyboardInterrupt):
-            self._fill(rows, values)
+            if not self.dispatcher or ids[0] in self.dispatcher.points:
+                self._fill(ids, points, values, residuals, ASKED)
             raise
 
-    def evaluate(self, problem: Problem, rows: Ints) -> None:
-        try:
-            values = problem.evaluate(self.points[rows])
-        except BaseException as error:
-            self.salvage(error, rows)
-            raise
-        self.keep(rows, values)
+    def salvage(self, error: BaseException, ids: Ints, points: Floats) -> None:
+        finished, residuals = vars(error).pop("optloom_values", ()), vars(error).pop("optloom_residuals", None)
+        if len(finished):
+            self.keep(ids[: len(finished)], points[: len(finished)], finished, residuals)
 
-    def run_batches(self, problem: Problem, evaluations: int) -> None:
-        """Evaluate whole batches without keeping account of each, and so without a journal."""
-        try:
-            self.episode.run(problem, evaluations)
-        except BaseException as error:
-            self._open_batch()
-            self.salvage(error, np.arange(len(self.points)))
-            raise
-        self._open_batch()
+    def open_batch(self) -> None:
+        episode = self.episode
+        self.points = episode.ask() if not (episode.done or self.dispatcher) else np.empty((0, self.space.dim))
+        self.waiting, self._shown = np.ones(len(self.points), bool), 0
+        self._first = episode.log.next_id - len(self.points)
 
     def move_on(self) -> bool:
         """Fetch the next batch, if this one is complete."""
+        if self.dispatcher:
+            return True
         if self.waiting.any() or self.episode.done:
             return False
         self.episode.tell()
-        self._open_batch()
+        self.open_batch()
         return True
 
-    def _open_batch(self) -> None:
-        points = np.empty((0, self._space.dim)) if self.episode.done else self.episode.ask()
-        self.points, self.waiting, self._before = points, np.ones(len(points), bool), self.episode.evaluations
+    def result(self, stop: Status | None = None, passing: bool = False) -> "OptimizeResult":
+        """A `passing` one, as for a callback, must be cheap."""
+        from .result_type import Result  # SciPy is slow to import, and the first evaluation need not wait.
 
-    def result(self, stop: Status | None = None) -> "OptimizeResult":
-        outcome = self.episode.outcome()
+        episode, steering = self.episode, self._method.controller
         if stop is None:
-            stop = Status.EXHAUSTED if self.episode.log.exhausted else Status.BUDGET
-            stop = stop if self.episode.done else Status.RUNNING
-        result = as_result(outcome, stop, self.target, self.episode.check.met)
-        steering = self._method.controller
-        result.update(seed=self.seed, controller=steering if callable(steering) else steering is not None)
-        return result
+            stop = Status.EXHAUSTED if episode.exhausted else Status.BUDGET
+            stop = stop if episode.done else Status.RUNNING
+        outcome = episode.outcome()
+        estimate = episode.estimator.estimate(episode.log, passing and not episode.done) if episode.estimator else None
+        fields = result_fields(outcome, estimate, stop, self.target, episode.check.met)
+        if stop == Status.EXHAUSTED and not episode.log.exhausted:
+            fields["message"] = fields["message"].replace(
+                "Every point within the bounds", "Every feasible point that was found"
+            )
+        if self._residuals:
+            fields |= {
+                "cost": fields["fun"],
+                "fun": estimate.residuals if estimate else episode.best_residuals(outcome.x),
+            }
+        fields.update(x=self.space.shown(fields["x"]), seed=self.seed)
+        fields["controller"] = steering if callable(steering) else steering is not None
+        assert outcome.islands
+        designs = self._designs or [Design(str(outcome.pipeline), episode.started_at)] * bool(outcome.pipeline)
+        history = History(episode.log, self.space, self._known)
+        return Result.of(
+            fields,
+            history if stop == Status.RUNNING else history.taken(),
+            Explanation([*designs], outcome.islands, outcome.trace, None, self._method.designer),
+        )
 
-    def salvage(self, error: BaseException, rows: Ints) -> None:
-        finished = vars(error).pop("optloom_values", ())
-        if len(finished):
-            self.keep(rows[: len(finished)], finished)
+    def _described(self, ids: list[int]) -> tuple[Ints, Floats]:
+        assert self.dispatcher
+        points = [self.dispatcher.points[id] for id in ids]
+        return np.array(ids, np.int64), np.array(points).reshape(len(ids), self.space.dim)
 
-    def _design(self, policy: Policy, sample: Sample) -> Pipeline:
-        return design(policy, sample_features(sample, self.budget)[None])[0]
+    def _take(self, count: int) -> tuple[Ints, Floats]:
+        if not self.dispatcher:
+            rows = self._shown + self.waiting[self._shown :].nonzero()[0][:count]
+            if len(rows) == count or self.episode.done or self.episode.log.committed >= self.budget:
+                self._shown = int(rows[-1]) + 1 if len(rows) else self._shown
+                return self._first + rows, self.points[rows]
+        return self._described(self._dispatch().take(count))
 
-    def _fill(self, rows: Ints, values: Floats) -> None:
+    def _dispatch(self) -> Dispatcher:
+        if not self.dispatcher:
+            self.dispatcher = Dispatcher(self.episode, self.pending(out_only=True)[0])
+            self.open_batch()
+        return self.dispatcher
+
+    def _fill(self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None, origin: str) -> None:
         values, self.columns = align(values, self.columns)
-        self.episode.store(rows, values)
-        self.waiting[rows] = False
+        if origin == ROUNDED and not self.dispatcher and self.space.open.any():
+            self._dispatch()  # The box may have to grow.
+        for id, point in zip(ids.tolist(), points, strict=True) if origin == ROUNDED else ():
+            self.episode.log.amend(id, self.episode.to_unit(point[None])[0], point)
+        if not self.dispatcher and origin != PICKED:
+            self.episode.log.tell(ids, values, residuals=residuals)
+            self.waiting[ids - self._first] = False
+            return
+        dispatcher = self._dispatch()
+        for row, id in enumerate(ids.tolist()):
+            own = slice(row, row + 1)
+            id = dispatcher.add(points[row]) if origin == PICKED else id
+            dispatcher.tell(id, values[own], None if residuals is None else residuals[own])
 
     def _begin(self, entries: list[Entry]) -> None:
         spent = None
         if entries:
             points = np.array([entry.x for entry in entries])
-            spent = Sample(self._space.to_unit(points), align([entry.values for entry in entries])[0], points)
-        self.episode = self._new_episode(seed=self.seed, spent=spent)
-        self._open_batch()
+            rows = [np.empty(0) if entry.residuals is None else entry.residuals for entry in entries]
+            residuals, self._residual_count = residual_table(rows, self._residual_count)
+            values = align([entry.values for entry in entries])[0]
+            spent = Sample(self.space.to_unit(points), values, points, residuals if self._residuals else None)
+        designer = _Designer(self._method, self.budget, self.seed, len(entries))
+        self.dispatcher = None
+        self._designs, source = designer.designs, self._method.source
+        self.episode = self._new_episode(self.seed, source if isinstance(source, Pipeline) else designer, spent=spent)
+        self.open_batch()
 
     def _resume(self, journal: Journal, keep_seed: bool) -> None:
         self.columns = align([entry.values for entry in journal.entries], self.columns)[1]
+        if any((entry.residuals is not None) != self._residuals for entry in journal.entries):
+            mismatch = "lack residuals" if self._residuals else "have residuals, unlike this call"
+            raise InputError(f"the points in the journal {journal.path} {mismatch}")
         if keep_seed and journal.seed is not None:
             self.seed = journal.seed
         if journal.seed == self.seed:
             self._begin(journal.entries[: journal.leg_start])
-            if self._replay(journal.entries[journal.leg_start :]):
+            if self._replay(journal.events):
                 return
         journal.begin_leg(self.seed)
         self._begin(journal.entries)
 
-    def _replay(self, entries: list[Entry]) -> bool:
+    def _replay(self, events: list[Entry | Request]) -> bool:
         """Answer the search from the journal. False if it leaves the journal's path."""
-        for entry in sorted(entries, key=lambda entry: entry.number):
-            row = entry.number - 1 - self._before
-            if not (0 <= row < len(self.points) and self.waiting[row] and (self.points[row] == entry.x).all()):
-                return False
-            self._fill(np.array([row]), entry.values[None])
+        if all(isinstance(event, Entry) and event.origin != PICKED for event in events):
+            events = sorted(events, key=lambda event: event[0])  # Lines that were written again are out of order.
+        for event in events:
+            if isinstance(event, Request):
+                self._shown = max(self._shown, min(event.shown, len(self.points)))
+                self._take(event.points)
+                continue
+            id = event.number - 1 + self._known
+            if event.origin != PICKED:
+                point = self._pending_point(id)
+                if (
+                    point is None
+                    or not (
+                        point == event.x if event.origin == ASKED else is_near(self.episode.space, point[None], event.x)
+                    ).all()
+                ):
+                    return False
+            residuals = None if event.residuals is None else event.residuals[None]
+            self._fill(np.array([id]), event.x[None], event.values[None], residuals, event.origin)
             self.move_on()
         return True
+
+    def _pending_point(self, id: int) -> Floats | None:
+        if self.dispatcher:
+            return self.dispatcher.points.get(id)
+        row = id - self._first
+        return self.points[row] if 0 <= row < len(self.points) and self.waiting[row] else None
+
+
+class _Designer:
+    """Keeps the record of what it designs."""
+
+    def __init__(self, method: PipelineSolver, budget: int, seed: int, spent: int) -> None:
+        self._method, self._budget, self._seed, self._spent = method, budget, seed, spent
+        self.designs: list[Design] = []
+
+    def __call__(self, sample: Sample) -> Pipeline:
+        pipeline, design = self._method.design_from(sample, self._budget, self._seed, self._spent + len(sample.x))
+        self.designs.append(design)
+        return pipeline

@@ -64,9 +64,7 @@ def test_an_episode_logs_which_island_evaluated_what():
     episode.advance(problem)
     entries = episode.log.entries()
     assert entries.points.tolist() == np.array(calls).tolist() and (entries.island[:9] == NO_ISLAND).all()
-    assert np.bincount(entries.island[9:]).tolist() == [
-        island.evaluations for island in episode._driver.program.islands
-    ]
+    assert np.bincount(entries.island[9:]).tolist() == [island.evaluations for island in episode.driver.program.islands]
 
 
 def test_a_long_episode_keeps_a_bounded_log():
@@ -111,5 +109,5 @@ def test_the_record_of_islands_agrees_with_the_log(noise_free):
     assert record.improvers.tolist() == islands[outcome.trace.evaluations - 1].tolist()
     assert 32 <= len(record.spent) <= 65 and record.spent[-1].sum() == 1000
     assert record.spent.tolist() == [[(islands[: row.sum()] == i).sum() for i in (0, 1, -1)] for row in record.spent]
-    for counts, island in zip(record.restarts, episode._driver.program.islands, strict=True):
+    for counts, island in zip(record.restarts, episode.driver.program.islands, strict=True):
         assert len(counts) == min(island.restarts, 32) and (np.diff(counts) > 0).all()

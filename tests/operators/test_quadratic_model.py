@@ -140,7 +140,7 @@ def test_a_rough_model_screens_early_in_a_search_and_rests_late_unless_given_eff
             [],
         )
         episode.tell(problem.evaluate(episode.ask()))
-        episode._driver.program.islands[0].evaluations = spent
+        episode.driver.program.islands[0].evaluations = spent
         while episode.evaluations < 1200:
             sizes.append(len(episode.ask()))
             episode.tell(problem.evaluate(episode.ask()))

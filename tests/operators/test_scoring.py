@@ -73,6 +73,6 @@ def test_a_noise_free_cost_ends_the_episode_at_the_optimum():
 def test_minimize_stops_at_a_target_only_if_it_is_really_met(noisy):
     for seed in range(5):
         missed = minimize(noisy_bowl("added", seed)[0], BOX, target=-0.5, budget=600, seed=seed, noisy=noisy)
-        assert missed.fun < -0.5 and missed.nfev == 600 and not missed.success and "noisy" in missed.message
+        assert missed.curve[-1, 1] < -0.5 and missed.nfev == 600 and not missed.success and "noisy" in missed.message
         met = minimize(noisy_bowl("slight", seed)[0], BOX, target=0.1, budget=600, seed=seed, noisy=noisy)
         assert met.success and met.nfev < 600 and bowl(met.x) < 0.1

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from optloom.problems.space import map_to_box
+from optloom.problems.unit_cube import map_to_box
 
 HEAD = "from optloom.jit.kernels import kernel\n"
 NOTICE = "compiling kernels"

@@ -223,8 +223,3 @@ def test_a_failed_constraint_may_be_one_nan(wrap, edge, pipeline):
     limit = wrap(lambda x: np.nan if x[0] > edge else x[1:] - 1)
     result = minimize(lambda x: (x[0] + 2) ** 2 + x[1:] @ x[1:], BOX, constraints=limit, seed=0, pipeline=pipeline)
     assert result.fun == pytest.approx(3, abs=1e-6)
-
-
-def test_keep_feasible_is_refused_and_not_ignored(recorder):
-    with pytest.raises(InputError, match="keep_feasible"):
-        minimize(recorder(fail_at=1), BOX, constraints=LinearConstraint(np.ones(4), ub=2, keep_feasible=True))

@@ -127,7 +127,7 @@ def test_two_runs_cannot_share_it(path, rugged):
         (str, {"bounds": [(-3, 5)] * 3}, "other bounds"),
         (str, {"integrality": True}, "other integers"),
         (str, {"constraints": sum}, "lack constraint values"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), {}, "version 2"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), {}, "version 3"),
         (lambda text: text.replace('"n": 3,', '"n": 3'), {}, "line 5: damaged"),
         (lambda text: text.replace("[0.5, 0.5, 0.5]", "[0.5, 0.5, 50]"), {}, "line 3: x has 50.0"),
         (lambda text: text.replace("\n", " "), {}, "line 1: damaged"),

@@ -198,8 +198,6 @@ def test_it_is_a_method_for_scipy(assert_identical, method_options):
 
 
 def test_scipy_is_told_what_does_not_apply(rugged):
-    with pytest.raises(InputError, match="needs bounds"):
-        scipy.optimize.minimize(never, [0, 0], method=minimize)
     with pytest.warns(RuntimeWarning, match="does not use jac, tol"):
         scipy.optimize.minimize(rugged, [0] * 3, method=minimize, bounds=BOX, jac=never, tol=1, options={"budget": 9})
 

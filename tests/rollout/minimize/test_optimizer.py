@@ -47,10 +47,10 @@ def test_a_bad_tell_is_refused_and_loses_nothing(rugged, assert_identical):
     x = optimizer.ask()
     optimizer.tell(x[0], rugged(x[0]))
     for arguments, cause in [
-        ((x[1:] + 1e-12, np.zeros(len(x) - 1)), "point 0 of x is not in the batch"),
-        ((np.vstack([x[1], x[2] / 2]), [0, 0]), "point 1 of x is not in the batch"),
+        ((np.vstack([x[1], x[2] + 9]), [0, 0]), "point 1 of x has .* outside its bounds"),
+        ((np.vstack([x[1], x[2] * np.nan]), [0, 0]), "point 1 of x has nan"),
         ((x[[1, 0]], [0, 0]), "told already"),
-        ((x[[1, 1]], [0, 0]), "told already"),
+        ((x[[-1, -1]], [0, 0]), "told already"),
         ((x[1:].T, np.zeros(len(x) - 1)), "3 numbers"),
         ((x[1:3], [0]), "each of 2 points"),
         ((x[1:3], [0, None]), "real numbers"),
@@ -70,7 +70,7 @@ def test_a_bad_tell_is_refused_and_loses_nothing(rugged, assert_identical):
 
 
 def test_the_result_holds_every_part_told_so_far():
-    optimizer = Optimizer(BOX, seed=0)
+    optimizer = Optimizer(BOX, seed=0, noisy=False)
     assert (optimizer.result.nfev, optimizer.result.success) == (0, False)
     for count in range(1, 40):
         x = optimizer.ask()[-1]

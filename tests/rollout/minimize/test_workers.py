@@ -1,7 +1,6 @@
 import json
 import os
 import uuid
-import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -22,18 +21,6 @@ def bowl():
 def test_workers_change_no_result(assert_identical, extra):
     settings = {"budget": 60, "seed": 0} | extra
     assert_identical(minimize(bowl(), BOX, **settings), minimize(bowl(), BOX, workers=2, **settings))
-
-
-def test_idle_workers_are_pointed_out_once_unless_the_batch_was_chosen(assert_identical):
-    settings = {"budget": 60, "seed": 0, "pipeline": "bfgs"}
-    with pytest.warns(RuntimeWarning, match="1 of 2 workers .* pass batch=2") as said:
-        assert_identical(minimize(bowl(), BOX, workers=2, **settings), minimize(bowl(), BOX, **settings))
-    assert [warning.filename for warning in said if "batch=" in str(warning.message)] == [__file__]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*batch=")
-        minimize(bowl(), BOX, workers=2, batch=1, **settings)
-        minimize(bowl(), BOX, workers=2, budget=1)
-        minimize(bowl(), BOX, workers=2, **settings | {"pipeline": "cma"})
 
 
 def test_an_error_on_a_worker_arrives_and_the_journal_resumes(tmp_path, assert_identical):

@@ -1,0 +1,95 @@
+"""The box of a space with open bounds: probes from x0 set its size, and it grows when the best point nears an edge."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from ...problems.arrays import Floats, Ints
+from ...problems.projection import Projection
+from ...problems.space import REACH, Space
+from .evaluations import Evaluations
+from .island import INFEASIBLE
+from .sample import Sample
+
+_GROWTH, _LOG_GROWTH = 10.0, 3.0
+_MARGIN = 0.05  # of the box, along an open edge
+_OF_LARGEST, _OF_COST = 1e-3, 1e-4  # A change of the cost is small below either share.
+_FLAT_REACH = 1e6  # How far to look if nothing changes the cost.
+_PATIENCE = 1.5  # After a false alarm, the evaluations must grow by this factor before the next.
+
+
+class OpenBox:
+    """It only grows, so every point of the log stays inside. `space` is replaced each time."""
+
+    def __init__(self, space: Space, projection: Projection | None) -> None:
+        assert space.x0 is not None
+        self.space, self.scouted, self._projection = space, False, projection
+        self._centre, self._watched_from = space.x0[0], 0
+        self._growth = np.where(space.log, _LOG_GROWTH, _GROWTH)
+
+    @property
+    def edges(self) -> tuple[Floats, int]:
+        """The corners in the cube between which the best point may lie, and the evaluations from which it must."""
+        space = self.space
+        ends = np.array([space.lower, space.upper])
+        can_grow = space.moved(ends, np.array([[-1], [1]]) * (abs(space.warped(ends)) + 1)) != ends
+        corners = np.where(can_grow, [[_MARGIN], [1 - _MARGIN]], [[0], [1]])
+        return np.ascontiguousarray(corners[:, space.free], float), self._watched_from
+
+    def cover(self, points: Floats) -> None:
+        space = self.space
+        if ((points < space.lower) | (points > space.upper)).any():
+            none = np.zeros(space.dim)
+            self.space = space.grown(points.min(axis=0), none).grown(points.max(axis=0), none)
+
+    def scout(self, x0: Floats) -> Generator[Floats, Floats, None]:
+        """Step from x0 along each open variable, ten times as far while the gains grow or the cost hardly changes."""
+        self.scouted, space, start = True, self.space, x0[0]
+        axes, scale = np.flatnonzero(space.open), space.scale
+        steps = (
+            scale / 2 * np.where(space.moved(start, scale / 2) - start >= start - space.moved(start, -scale / 2), 1, -1)
+        )
+        keys = _keys((yield np.vstack([x0, self._along(start, axes, steps)])))
+        cost, keys = keys[0], keys[len(x0) :]
+        if cost == np.inf:
+            return
+        changes = abs(keys - cost)[(keys < np.inf) & ((keys < INFEASIBLE) == (cost < INFEASIBLE))]
+        small = max(_OF_LARGEST * changes.max(initial=0), _OF_COST * abs(cost))
+        farthest = np.maximum(scale, 1) * (1 if changes.any() else _FLAT_REACH) * ~space.log
+        best, gain, taken, reach = np.full(space.dim, cost), np.zeros(space.dim), np.zeros(space.dim), REACH * scale
+        while True:
+            better, unfelt = keys < best[axes], (abs(keys - cost) <= small) & (abs(steps) < farthest)[axes]
+            onward = better & (best[axes] - keys >= gain[axes])
+            gain[axes[better]], best[axes[better]] = (best[axes] - keys)[better], keys[better]
+            taken[axes[better]] = steps[axes[better]]
+            reach[axes[unfelt]] = np.maximum(reach, REACH * abs(steps))[axes[unfelt]]
+            before = space.moved(start, steps)
+            steps[axes] *= np.where(better, 1, -1) * self._growth[axes]
+            steps = np.where((space.moved(start, steps) == start) & (taken == 0), -steps, steps)  # x0 is at a bound.
+            axes = axes[(onward | unfelt) & (space.moved(start, steps) != before)[axes]]
+            if not len(axes):
+                break
+            keys = _keys((yield self._along(start, axes, steps)))
+        self._centre = space.moved(start, taken)
+        self.space = self.space.grown(self._centre, np.maximum(reach, REACH * abs(taken)))
+
+    def test_edges(self, log: Evaluations) -> Generator[Floats, Floats, None]:
+        """Grow around the best point, unless the variables that have reached an edge do as well at the centre."""
+        space, best, cost, (lower, upper) = self.space, log.best[0], log.best_key, self.edges[0]
+        x, outside = space.to_unit(best), np.zeros(space.dim, bool)
+        outside[space.free] = (x < lower) | (x > upper)
+        way = space.warped(best) - space.warped(self._centre)
+        axes, self._watched_from = np.flatnonzero(outside), int(_PATIENCE * log.spent) + 1
+        if len(axes) and (_keys((yield self._along(best, axes, -way))) > cost).any():
+            half = (space.warped(space.upper) - space.warped(space.lower)) / 2
+            self.space = self.space.grown(best, np.maximum(self._growth * abs(way), half))
+            self._centre, self._watched_from = best, 0
+
+    def _along(self, start: Floats, axes: Ints, steps: Floats) -> Floats:
+        points = np.tile(start, (len(axes), 1))
+        points[np.arange(len(axes)), axes] = self.space.moved(start, steps)[axes]
+        return self._projection.within_limits(self.space, points) if self._projection else points
+
+
+def _keys(values: Floats) -> Floats:
+    return Sample(values[:, :0], values).costs
