@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from scipy.optimize import OptimizeResult
 
-from ...agents.explanation import Explanation
+from ..storage.explanation import Explanation
 from .history import History
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...agents.designer.record import Design
-from ...agents.explanation import Explanation
 from ...operators.engine.dispatch import Dispatcher
 from ...operators.engine.episode import Episode
 from ...operators.engine.sample import Sample
@@ -21,6 +20,7 @@ from ...problems.projection import Projection
 from ...problems.returns import residual_table
 from ...problems.space import Space
 from ..run.function_solvers import PipelineSolver
+from ..storage.explanation import Explanation
 from .arguments import MAX_BATCH, read_count, read_evaluated, read_real, read_seed
 from .history import LONGEST, History
 from .journal import ASKED, PICKED, ROUNDED, Entry, Journal, Request
