@@ -60,7 +60,7 @@ def wide_problem(split: str, index: int, dims: Sequence[int], seed: int) -> Prob
         on_bound = rng.random(dim) < (rng.uniform(0.1, 0.7) if rng.random() < 0.65 else 1)
         on_bound[rng.integers(dim)] = True
         shift[on_bound] = np.copysign(_HALF_WIDTH, shift[on_bound])
-    offset = 0.0 if rng.random() < 0.3 else round(rng.uniform(-1, 1) * _log_uniform(rng, 1, 1e4), 2)
+    offset = 0.0 if rng.random() < 0.3 else round(rng.uniform(-1, 1) * log_uniform(rng, 1, 1e4), 2)
     return _WideObjective(family, key, shift, _HALF_WIDTH, offset).as_problem(name, budget)
 
 
@@ -96,7 +96,7 @@ def _draw_family(kind: str, draws: random.Random) -> Family:
     return Family(kind, tuple(bases if kind == "funnels" else sorted(bases)), frame, traits)
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return low * math.pow(high / low, rng.random())
 
 
@@ -107,13 +107,13 @@ class _WideObjective(GeneratedObjective):
         landscape.offset = self.offset
         landscape.walls = self._walls(rng)
         if rng.random() < 0.4:
-            landscape.scale = _log_uniform(rng, 1e-2, 1e3)
+            landscape.scale = log_uniform(rng, 1e-2, 1e3)
         if "power" in traits:
-            landscape.power = _log_uniform(rng, 0.25, 2)
+            landscape.power = log_uniform(rng, 0.25, 2)
         if "terraced" in traits:
-            landscape.terrace = _log_uniform(rng, 0.02, 0.7)
+            landscape.terrace = log_uniform(rng, 0.02, 0.7)
         if "noisy" in traits:
-            landscape.noise = _log_uniform(rng, 1e-4, 0.3)
+            landscape.noise = log_uniform(rng, 1e-4, 0.3)
         return landscape
 
     def _combined(self, rng: np.random.Generator) -> Landscape:
@@ -129,7 +129,7 @@ class _WideObjective(GeneratedObjective):
         frames = [self._frame(shift, sensitivity, rng) for shift in shifts]
         terms = [self._term(base, frame, 0, dim, rng) for base, frame in zip(bases, frames, strict=True)]
         if kind == "valley":
-            return Landscape([replace(terms[0], bend=_log_uniform(rng, 0.03, 0.7))])
+            return Landscape([replace(terms[0], bend=log_uniform(rng, 0.03, 0.7))])
         if kind == "base":
             return Landscape(terms)
         if kind == "mix":
@@ -139,10 +139,10 @@ class _WideObjective(GeneratedObjective):
 
         # Bring the terms to similar sizes, or the largest would be the only one that shows.
         probes = rng.uniform(-_HALF_WIDTH, _HALF_WIDTH, (5, dim))
-        terms = [replace(term, weight=_log_uniform(rng, 30, 300) / self._typical(term, probes)) for term in terms]
+        terms = [replace(term, weight=log_uniform(rng, 30, 300) / self._typical(term, probes)) for term in terms]
         if kind == "sum":
             return Landscape(terms)
-        decoys = [replace(term, floor=_log_uniform(rng, 0.1, 20)) for term in terms[1:]]
+        decoys = [replace(term, floor=log_uniform(rng, 0.1, 20)) for term in terms[1:]]
         return Landscape([terms[0], *decoys], Combination.LOWEST)
 
     def _typical(self, term: Term, probes: Floats) -> float:
@@ -168,10 +168,10 @@ class _WideObjective(GeneratedObjective):
         term = base.term(frame, start, size, _HALF_WIDTH, rng)
         if base.shape == Shape.PEAKS:  # scaling or warping would push the other peaks out of the box
             return term
-        scales = term.scales * _log_uniform(rng, 0.7, _WIDEST_ZOOM.get(base.shape, 1.5))
+        scales = term.scales * log_uniform(rng, 0.7, _WIDEST_ZOOM.get(base.shape, 1.5))
         if "conditioned" in traits:
             room = 1e6 / float(term.scales.max() / term.scales.min()) ** 2
-            condition = _log_uniform(rng, 1, max(min(room, 1e3 if base.rugged else 1e6), 1))
+            condition = log_uniform(rng, 1, max(min(room, 1e3 if base.rugged else 1e6), 1))
             steepness = ramp(size) if rng.random() < 0.6 else rng.random(size)
             scales *= condition ** ((steepness - 0.5 * base.rugged) / 2)
         asymmetry = rng.uniform(0.1, 0.5) if "asymmetric" in traits else term.asymmetry
@@ -183,7 +183,7 @@ class _WideObjective(GeneratedObjective):
         traits, walls = self.family.traits, []
         outward = np.sign(self.shift) * (abs(self.shift) == _HALF_WIDTH)
         if "bounded" in traits and rng.random() < 0.8:  # the cost keeps falling up to the bound
-            walls.append(Wall(outward * rng.uniform(0.1, 1, self.dim), slope=1, pull=_log_uniform(rng, 0.1, 100)))
+            walls.append(Wall(outward * rng.uniform(0.1, 1, self.dim), slope=1, pull=log_uniform(rng, 0.1, 100)))
 
         def normal() -> Floats:
             """Never facing the centre, so that part of the box lies on the good side of all walls."""
@@ -191,17 +191,15 @@ class _WideObjective(GeneratedObjective):
             return direction * math.copysign(1 / math.hypot(*direction), direction @ self.shift)
 
         if "walled" in traits:
-            step = _log_uniform(rng, 1, 1e8) if rng.random() < 0.4 else 0.0
+            step = log_uniform(rng, 1, 1e8) if rng.random() < 0.4 else 0.0
             for _ in range(rng.integers(1, min(self.dim, 5) + 1)):
-                wall = Wall(normal(), rng.uniform(-0.05, 0.05) / self.dim, step=step, slope=_log_uniform(rng, 1e2, 1e6))
+                wall = Wall(normal(), rng.uniform(-0.05, 0.05) / self.dim, step=step, slope=log_uniform(rng, 1e2, 1e6))
                 active = rng.random() < 0.7
                 walls.append(
-                    replace(wall, pull=_log_uniform(rng, 0.1, 30))
-                    if active
-                    else replace(wall, margin=rng.uniform(0, 2))
+                    replace(wall, pull=log_uniform(rng, 0.1, 30)) if active else replace(wall, margin=rng.uniform(0, 2))
                 )
         if "failing" in traits:
-            margin = _log_uniform(rng, 0.01, 3)
+            margin = log_uniform(rng, 0.01, 3)
             away = normal()
             # Half of these regions take the centre of the box with them.
             walls.append(Wall(away if outward.any() or rng.random() < 0.5 else -away, margin=margin, step=math.nan))
