@@ -84,7 +84,7 @@ def _plan(pipeline: Pipeline, _: tuple[Operator, ...]) -> Plan:
         lane["first"], lane["slot"], lane["end"] = first, first, len(slots)
         lane["restart"] = len(slots) - (chain[-1].role == "restart")
         lane["reads_constraints"] = any(bound.declared.reads_constraints for bound in bindings[first:])
-        lane["reads_log"] = any(getattr(bound.declared, "reads_log", False) for bound in bindings[first:])
+        lane["reads_log"] = any(bound.declared.reads_log for bound in bindings[first:])
         lane["share"], lane["opens_at"] = start.get("share", 1), start.get("wait", 0)
     lanes["priority"], lanes["gained"], lanes["attempt_best"] = 1, 0.5, np.inf
     return Plan(

@@ -26,6 +26,9 @@ PRESETS = {
     "pso": "lhs | start(size=40) > pso > clip > greedy > collapse",
     "ga": "lhs | start(size=50) > sbx > polynomial > clip > truncation > stagnation",
     "nelder-mead": "lhs | start > nelder_mead > hop",
+    "trust-region": "lhs | start > trust_region > hop",
+    "gp": "lhs | start > gp",
+    "exchange": "lhs | start > exchange > hop",
     "random": "uniform | start(size=50) > scatter > clip > generational",
 }
 
@@ -33,4 +36,15 @@ PRESETS = {
 _MODELS = "start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
 _AXES = "start(share=0.3, wait=10) > coordinates"
 _POPULATION = PRESETS["lsrtde"].replace("lhs | start(per_dim=18)", "start(per_dim=6, share=0.3)")
-MIXES = (f"{_MODELS} | {_AXES}", f"{_MODELS} | {_AXES} | {_POPULATION}")
+_QUADRATICS, _EXCHANGES = "start > trust_region > hop", "start > exchange > hop"
+_SURROGATE = _MODELS.partition(" | ")[2]
+MIXES = (
+    f"{_MODELS} | {_AXES}",
+    f"{_MODELS} | {_AXES} | {_POPULATION}",
+    f"start(share=10) > gp(until=50) | {_MODELS} | {_AXES}",
+    f"start(share=10) > gp(until=120) | {_MODELS}",
+    f"start(share=3) > gp | {_SURROGATE}",
+    f"{_QUADRATICS} | {_MODELS}",
+    f"{_QUADRATICS} | {_MODELS} | {_EXCHANGES}",
+    f"{_EXCHANGES} | {_SURROGATE} | {_AXES}",
+)

@@ -30,6 +30,7 @@ class Operator:
     memory: dict[str, object] = field(default_factory=dict)
     compiled: bool = False
     reads_constraints: bool = False
+    reads_log: bool = False
 
     @property
     def builtin(self) -> bool:
@@ -47,6 +48,7 @@ def operator(
     memory: Mapping[str, object] | type[Struct] | None = None,
     compiled: bool | None = None,
     reads_constraints: bool = False,
+    reads_log: bool = False,
     **knobs: Knob,
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Declare `function(island, knobs)` as an operator; with `memory`, `function(island, knobs, memory)`.
@@ -69,6 +71,7 @@ def operator(
             _memory_fields(memory or {}),
             builtin if compiled is None else compiled,
             reads_constraints,
+            reads_log and builtin,  # It needs no values of its own trials. A plug-in cannot follow the log.
         )
         _check(declared)
         register(declared)

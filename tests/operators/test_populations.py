@@ -63,7 +63,7 @@ def test_roulette_draws_by_the_lead_over_the_worst_feasible_point(bench):
 
 
 def children(bench, name, **knobs):
-    run = bench([np.full(20_000, 0.4), np.full(20_000, 0.6)])
+    run = bench([np.full(10_000, 0.4), np.full(10_000, 0.6)])
     run(name, **knobs)
     np.testing.assert_allclose(run.island.trial.sum(axis=0), 1)
     return run.island.trial[0]

@@ -25,7 +25,7 @@ _ALPHA_COV = 2
 _MAX_C_1, _MAX_RATE = 0.5, 0.95  # Limits to c_1 and to c_1 + c_mu, which `learning` could otherwise take past 1.
 _SHORTEST_STEP, _LONGEST_STEP = 2e-16, 0.6  # Of sigma times the largest deviation.
 _MIN_DEVIATION, _MAX_DEVIATION = 1e-30, 1e30
-_PLATEAU_GROWTH, _MAX_FLAT_GENERATIONS = 1.5, 4
+_PLATEAU_GROWTH, _MAX_FLAT_GENERATIONS, _MOST_RETREATS = 1.5, 4, 12
 _HOPELESS_GAP = 100  # To the best point, in multiples of the spread of the costs plus their recent fall.
 _ORTHOGONAL, _MIRRORED, _PLAIN = range(3)
 _ACTIVE, _INACTIVE = range(2)
@@ -64,6 +64,7 @@ class CmaMemory(Struct):
     window_best: float
     window_gain: float
     flat: int
+    retreats: int
     # Scratch space.
     per_sample: Matrix
     per_axis: Vector
@@ -77,7 +78,7 @@ def _begin(island: Island, memory: CmaMemory, full: bool) -> None:
     memory.z, memory.y, memory.excess = np.empty((count, dim)), np.empty((count, dim)), np.zeros(count)
     memory.per_sample, memory.per_axis = np.empty((2, count)), np.zeros(dim)
     memory.best_median = memory.window_best = memory.window_gain = np.inf
-    memory.factored_at = memory.improved_at = memory.flat = 0
+    memory.factored_at = memory.improved_at = memory.flat = memory.retreats = 0
     memory.p_sigma_deficit, memory.C = 1.0, np.full((1, dim), 1.0)
     if full:
         inherited, island.frame = island.frame, np.eye(dim)
@@ -191,6 +192,7 @@ def _has_converged(island: Island, memory: CmaMemory, order: Ints, patience: flo
         island.radius *= _PLATEAU_GROWTH
     if median < memory.best_median or island.stalled == 0:
         memory.best_median, memory.improved_at = min(median, memory.best_median), generation
+    memory.retreats *= island.stalled > 0
     window = 5 + 10 * island.dim // count
     if generation % window == 0:
         memory.window_gain, memory.window_best = memory.window_best - island.best_cost, island.best_cost
@@ -293,6 +295,16 @@ def _refresh_frame(island: Island, memory: CmaMemory, rate: float) -> bool:
 
 
 @fast_kernel
+def _retreat(island: Island, knobs: Knobs, memory: CmaMemory) -> int:
+    """Departure: if all samples failed, or tie above the attempt's best point, sample closer to that point."""
+    copy_values(island.best_x, memory.mean)
+    island.radius, memory.retreats = island.radius / 2, memory.retreats + 1
+    island.trial = np.empty(memory.z.shape)
+    _sample(island, memory, knobs.sampling)
+    return GO_ON if memory.retreats < _MOST_RETREATS else CONVERGED
+
+
+@fast_kernel
 def _generation(island: Island, knobs: Knobs, memory: CmaMemory, full: bool) -> int:
     # A plug-in further down the chain may have replaced the samples.
     intact = len(island.trial) == len(island.trial_cost) == len(memory.z) and len(island.frame) == full * island.dim
@@ -301,6 +313,8 @@ def _generation(island: Island, knobs: Knobs, memory: CmaMemory, full: bool) -> 
     else:
         order = ranking(island.trial_cost)
         island.x, island.cost = island.trial, island.trial_cost
+        if island.best_cost < island.trial_cost[order[0]] == island.trial_cost[order[-1]]:
+            return _retreat(island, knobs, memory)
         if _has_converged(island, memory, order, knobs.patience):
             return CONVERGED
         if memory.outside:

@@ -58,7 +58,7 @@ def _begin(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     memory.hessian = memory.old_jacobian = np.empty((0, 0))
     memory.updates = memory.hopeless = memory.repairs = 0
     memory.central, memory.gain = shared.noisy, np.inf
-    memory.axis_probe = _NOISY_PROBE if shared.noisy else FIRST_PROBE
+    memory.axis_probe = _first_probe(island)
     if shared.noise_known and not constraints:
         return _ask_gradient(island, knobs, memory)
     # A step too small to matter shows noise; and the start has only left the cost, not the constraint values.
@@ -67,6 +67,15 @@ def _begin(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
         trial[0, axis] = memory.x[axis] + (1e-15 if memory.x[axis] < 0.75 else -1e-15)
     memory.phase = _BASE
     return EVALUATE
+
+
+@bare_kernel
+def _first_probe(island: Island) -> float:
+    """About the root of the relative error in the objective's inputs or costs."""
+    shared = island.shared
+    spread = shared.sample_cost[len(shared.sample_cost) // 2] - shared.best_cost
+    error = max(shared.input_resolution, shared.output_resolution / spread if spread > 0 else 0.0)
+    return _NOISY_PROBE if shared.noisy else min(max(math.sqrt(error), FIRST_PROBE), _NOISY_PROBE)
 
 
 @kernel

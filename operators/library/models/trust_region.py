@@ -1,0 +1,258 @@
+"""A trust-region search on interpolated quadratic models, after NEWUOA (Powell 2006) and COBYQA (Ragonneau 2022).
+
+One generation evaluates one point: the models' best step, or one that shows what they know least about.
+"""
+
+import math
+
+import numpy as np
+
+from ....jit.kernels import bare_kernel, fast_kernel, kernel
+from ....jit.structs import Vector, borrow
+from ....problems.arrays import Floats
+from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
+from ...engine.log import Log, row_of
+from ...pipeline.knobs import Knob
+from ...pipeline.registry import operator
+from ..algebra import combine_rows, trace
+from ..common import copy_values, dot, fresh_trials
+from ..local.line_search import merit
+from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
+from .subproblem import Subproblem, adapt_metric, choose_step, length_of, set_metric
+
+MAX_DIM = 100
+_POOR, _GOOD = 0.1, 0.7  # Ratios of the actual gain to the predicted one.
+# Factors on the step's length that give the next radius: after a good step, a poor one and a failed evaluation.
+# If the models were in doubt, a poor step says little about the radius.
+_GROWTH, _SHRINKING, _AFTER_FAILURE, _IN_DOUBT = 2.0, 0.5, 0.75, 0.95
+_LARGEST_RADIUS, _SMALLEST_RADIUS = 1.0, 1e-14
+# Variances of the gradient, where the Hessian's is 1. Above the first a poor step calls for a probe, above the second
+# any step does, and above the third one probe is not enough.
+_DOUBTFUL, _BLIND, _VERY_BLIND = 4.0, 300.0, 1000.0
+_PROBE_LENGTH = 0.7  # radii
+_POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
+_PENALTY_MARGIN = 1.5
+_GAUSS_NEWTON, _IGNORED = range(2)
+
+
+class TrustRegionMemory(Subproblem):
+    penalties: Vector
+    predicted: Vector  # The outputs at the step; empty if the trial is no step.
+    doubt: float  # The variance of the gradient in its least certain direction.
+    stumbled: bool  # The last step was poor.
+    pace: float  # A fading sum of the gains.
+    failures: int
+
+
+@kernel
+def _move_to(memory: TrustRegionMemory, log: Log, row: int) -> None:
+    memory.centre, memory.values = log.x[row].copy(), log.values[row].copy()
+    memory.residuals = log.residuals[row, : len(memory.residuals)].copy()
+
+
+@kernel
+def _find(log: Log, x: Floats) -> int:
+    """The row of the latest success at this point; -1 if the log has none."""
+    for id in range(log.count - 1, log.oldest - 1, -1):
+        row = row_of(log, id)
+        same = log.keys[row] < np.inf and (not log.shared.residuals or math.isfinite(log.residuals[row, 0]))
+        for axis in range(len(x) if same else 0):
+            same &= log.x[row, axis] == x[axis]
+        if same:
+            return row
+    return -1
+
+
+@kernel
+def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, row: int) -> None:
+    n, outputs = len(memory.axes), log.values.shape[1]
+    memory.residuals = np.empty(log.shared.residuals if knobs.residuals == _GAUSS_NEWTON else 0)
+    _move_to(memory, log, row)
+    memory.radius, memory.ids, memory.seen = island.radius, np.empty(0, np.int64), 0
+    memory.gradients, memory.hessians = np.zeros((outputs, n)), np.zeros((outputs, n * n))
+    memory.multipliers, memory.penalties = np.zeros(outputs - 1), np.zeros(outputs - 1)
+    memory.errors, memory.stumbled, memory.pace, memory.failures = np.zeros(outputs), False, np.inf, 0
+    set_metric(memory, np.eye(n))
+
+
+@fast_kernel
+def _predict(memory: TrustRegionMemory, log: Log) -> float:
+    """Set the outputs at the step, and penalties under which it gains; return that gain."""
+    predicted, values, penalties = memory.values.copy(), memory.values, memory.penalties
+    for j in range(len(predicted)):
+        predicted[j] += dot(memory.gradients[j], memory.step) + curvature(memory.hessians[j], memory.step)
+    if len(memory.residuals):
+        residuals = residuals_at(memory, log, memory.step)
+        predicted[0] = min(predicted[0], 0.5 * dot(residuals, residuals))
+    for j in range(len(penalties)):  # Powell's rule (1978), as in `bfgs`.
+        penalties[j] = max(_PENALTY_MARGIN * memory.multipliers[j], (penalties[j] + memory.multipliers[j]) / 2)
+    loss = predicted[0] - values[0]
+    relief = merit(values, penalties) - merit(predicted, penalties) + loss
+    for j in range(len(penalties) if 0 < relief < _PENALTY_MARGIN * loss else 0):
+        penalties[j] *= min(_PENALTY_MARGIN * loss / relief, 100.0)
+    memory.predicted = predicted
+    return merit(values, penalties) - merit(predicted, penalties)
+
+
+@fast_kernel
+def _place(memory: TrustRegionMemory, z: Floats, length: float, trial: Floats) -> None:
+    """A point `length` radii along `z` or against it: downhill, unless the box is in the way."""
+    d = np.empty(len(z))
+    combine_rows(z, memory.B, d)
+    scale = length * memory.radius / math.sqrt(dot(z, z))
+    scale *= (-1 if dot(d, memory.gradients[0]) > 0 else 1) * (-1) ** memory.failures
+    ahead = behind = 0.0
+    for k in range(len(d)):
+        here = memory.centre[memory.axes[k]]
+        ahead += (min(max(here + scale * d[k], 0.0), 1.0) - here) ** 2
+        behind += (min(max(here - scale * d[k], 0.0), 1.0) - here) ** 2
+    copy_values(memory.centre, trial)
+    for k in range(len(d)):
+        trial[memory.axes[k]] += (scale if 2 * ahead >= behind else -scale) * d[k]
+
+
+@bare_kernel
+def _draw(island: Island, z: Floats) -> None:
+    for k in range(len(z)):
+        z[k] = island.rng.standard_normal()
+
+
+@bare_kernel
+def _is_spent(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> bool:
+    """Whether the region is too small to tell points apart, or the attempt too slow to catch up with the best."""
+    shared, widest = island.shared, 0.0
+    for k in range(len(memory.B)):
+        widest = max(widest, dot(memory.B[k], memory.B[k]))
+    gap = merit(memory.values, memory.penalties) - shared.best_cost
+    hopeless = shared.best_cost < INFEASIBLE and gap > knobs.patience * memory.pace
+    return hopeless or not memory.radius * math.sqrt(widest) > max(_SMALLEST_RADIUS, shared.input_resolution)
+
+
+@fast_kernel
+def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> int:
+    n, shared = len(memory.axes), island.shared
+    most = (
+        _POINTS_PER_VARIABLE_FOR_RESIDUALS * n + 2
+        if len(memory.residuals)
+        else min(int(knobs.points * n), n * (n + 5) // 2)
+    )
+    z, trial, idle = np.empty(n), fresh_trials(island, min(shared.batch, 2 * n)), 0
+    while True:
+        gather(memory, log, most)
+        if idle > 3 or _is_spent(island, knobs, memory) or not factorise(memory, log, knobs.remainder):
+            return CONVERGED
+        _draw(island, z)
+        memory.doubt = least_certain(memory, z)
+        if len(memory.residuals):
+            fit_residuals(memory, log)
+        fit_values(memory, log, len(memory.residuals) > 0)
+        if not memory.doubt < (_DOUBTFUL if memory.stumbled else _BLIND):
+            if not dot(z, z) > 0:
+                _draw(island, z)
+            _place(memory, z, _PROBE_LENGTH, trial[0])
+            memory.predicted = np.empty(0)
+            break
+        choose_step(memory, log)
+        gain = _predict(memory, log)
+        if gain > max(1e-15 * abs(memory.values[0]), 0.3 * shared.output_resolution) or _mends(memory):
+            copy_values(memory.centre, trial[0])
+            for k in range(n):
+                trial[0, memory.axes[k]] += memory.step[k]
+            break
+        if memory.doubt < _DOUBTFUL:
+            memory.radius, idle = 0.1 * memory.radius, idle + 1
+            if abs(gain) < 1e-14 * abs(memory.values[0]) and memory.pace < 1e-9 * abs(memory.values[0]):
+                return CONVERGED
+        memory.stumbled = True
+    for row in range(1, len(trial)):
+        _draw(island, z)
+        _place(memory, z, _PROBE_LENGTH, trial[row])
+    return EVALUATE
+
+
+@bare_kernel
+def _mends(memory: TrustRegionMemory) -> bool:
+    """Whether the step leads from an infeasible centre to a feasible point, however little that gains."""
+    broken, mended = False, True
+    for j in range(1, len(memory.values)):
+        broken |= memory.values[j] < 0
+        mended &= memory.predicted[j] >= 0
+    return broken and mended
+
+
+@fast_kernel
+def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> None:
+    before, penalties, stepped = merit(memory.values, memory.penalties), memory.penalties, len(memory.predicted) > 0
+    failed = island.trial_cost[0] == np.inf
+    memory.failures = memory.failures + 1 if failed else 0
+    gain = -np.inf if failed else before - merit(island.trial_values[0], penalties)
+    if stepped:
+        promised = before - merit(memory.predicted, penalties)
+        ratio, length = gain / promised, length_of(memory, memory.step)
+        memory.stumbled = not ratio >= _POOR or promised <= 0
+        if failed:
+            memory.radius *= max(_AFTER_FAILURE * length, 0.3)
+        elif memory.stumbled:
+            memory.radius *= max(_SHRINKING * min(length, 1.0), 0.1) if memory.doubt < _DOUBTFUL else _IN_DOUBT
+        else:
+            memory.radius *= max(_SHRINKING, length * (_GROWTH if ratio > _GOOD else 1.0))
+        for j in range(0 if failed else len(memory.errors)):
+            memory.errors[j] = abs(island.trial_values[0, j] - memory.predicted[j])
+        fading = 1 / (1 + len(memory.axes))
+        memory.pace = promised / fading if memory.pace == np.inf else memory.pace * (1 - fading) + abs(promised)
+        island.confidence += 0.3 * (min(max(ratio, 0.0), 1.0) - island.confidence) if promised > 0 else 0.0
+        if ratio > _POOR:
+            adapt_metric(memory, knobs.shaping)
+    else:
+        memory.stumbled = memory.stumbled and memory.doubt > _VERY_BLIND
+        memory.radius *= _SHRINKING if memory.failures > 1 else 1.0
+    memory.radius = min(memory.radius, _LARGEST_RADIUS * math.sqrt(trace(memory.M)))
+    for place in range(len(island.trial_ids)):
+        row = row_of(log, island.trial_ids[place])
+        # Before any step has set the penalties, only the engine's order can weigh the constraints.
+        allowed = log.keys[row] < np.inf and (memory.pace < np.inf or log.keys[row] <= island.best_cost)
+        if allowed and merit(log.values[row], penalties) < merit(memory.values, penalties):
+            _move_to(memory, log, row)
+    island.x, island.cost = island.best_x.reshape((1, island.dim)).copy(), np.full(1, island.best_cost)
+
+
+@operator(
+    "search",
+    memory=TrustRegionMemory,
+    reads_constraints=True,
+    points=Knob(1.5, 50, 3, log=True, steered=False, values=(2.2, 8)),
+    remainder=Knob(1e-9, 10, 0.05, log=True, values=(1e-4, 0.5)),
+    shaping=Knob(0, 0.7, 0.3, designed=False),
+    patience=Knob(1, 1e4, 100, log=True, designed=False),
+    residuals=Knob.choice("gauss_newton", "ignored", designed=False),
+    until=Knob(1, 10**9, 300, integer=True, steered=False, values=(30, 100)),
+)
+def trust_region(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> int:
+    """Steps to the minimum of quadratic models of the cost and the constraints, and needs no tiny steps.
+
+    For least squares it models each residual, and takes Gauss-Newton steps. The models pass through the nearest
+    `points` per variable from any island; a larger `remainder` lets them miss far ones by more. `shaping` is the rate
+    at which the region takes the valley's shape. An attempt ends when its gap to the best point exceeds `patience`
+    times its progress. Beside other islands it stops after `until` evaluations per variable. Integers stay as they
+    are, and above 100 real variables it does nothing.
+    """
+    shared = island.shared
+    log = borrow(shared.log, Log)
+    if island.resumed and len(memory.centre):
+        _read(island, knobs, memory, log)
+        return GO_ON
+    if island.generation == 0:
+        memory.axes, memory.centre = np.flatnonzero(shared.integer_steps == 0), np.empty(0)
+    beside_others = len(shared.islands) > 1
+    if not 0 < len(memory.axes) <= MAX_DIM or (beside_others and island.evaluations >= knobs.until * island.dim):
+        island.retired = True
+        return CONVERGED
+    if not len(memory.centre):
+        row = _find(log, island.best_x)
+        if row < 0 and (island.resumed or island.best_cost == np.inf):
+            return CONVERGED
+        if row < 0:  # The log has dropped the start, or was told only its cost.
+            copy_values(island.best_x, fresh_trials(island, 1)[0])
+            return EVALUATE
+        _begin(island, knobs, memory, log, row)
+    return _ask(island, knobs, memory, log)
