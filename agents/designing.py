@@ -1,5 +1,6 @@
 """From features to pipelines. On the CPU this does not import torch."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,9 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..features.designer import designer_features
 from ..operators.engine.sample import Sample
+from ..operators.engine.traits import measure
 from ..operators.pipeline.text import Pipeline
 from ..operators.plugins.features import Feature, plugin_features
 from ..problems.arrays import Floats, Ints
+from ..problems.constraints import EQUALITY_TOLERANCE
 from ..problems.errors import InputError
 from .designer.decoder import PipelineWriting, Place, Syntax, syntax_of
 from .designer.network import Transformer
@@ -28,9 +31,28 @@ def sample_features(sample: Sample, budget: int, added: Sequence[Feature] | None
 
     A worker is given the driver's `plugin_features` as `added`.
     """
-    features = designer_features(sample.x, sample.costs, sample.x.shape[1], budget)
+    spread = sample.without_probes
+    features = designer_features(spread.x, spread.costs, sample.x.shape[1], budget, **_traits(sample))
     added = plugin_features() if added is None else added
-    return np.append(features, [own.of(sample.x, sample.values[:, 0]) for own in added]) if added else features
+    return np.append(features, [own.of(spread.x, spread.values[:, 0]) for own in added]) if added else features
+
+
+def _traits(sample: Sample) -> dict[str, float]:
+    costs, margins = sample.values[:, 0].copy(), sample.values[:, 1:]
+    input_resolution, output_resolution, _, roughness, _ = measure(np.array(sample.x, order="C"), costs)
+    traits = {
+        "residuals": float(sample.residuals is not None),
+        "coarse_inputs": float(input_resolution > 0),
+        "roughness": 1 + math.log10(roughness + 1e-300) / 10,
+    }
+    if output_resolution and (height := float(np.nanmedian(costs) - np.nanmin(costs))) > 0:
+        traits["coarse_outputs"] = 1 + math.log10(output_resolution / height + 1e-300) / 10
+    if margins.size:
+        traits["constraints"] = 1 - 0.5 / math.sqrt(margins.shape[1])
+        traits["equalities"] = float(np.isclose(margins[:, 1:] + margins[:, :-1], 2 * EQUALITY_TOLERANCE).any())
+    if sample.space and sample.space.integer.any():
+        traits |= {"integer_share": sample.space.integer.mean(), "choice_share": (sample.space.choices > 0).mean()}
+    return traits
 
 
 def bounded_features(designer: Designer, features: ArrayLike) -> Floats:

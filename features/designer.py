@@ -14,7 +14,7 @@ from .ela.information import tour_slopes, turn_rate
 from .ela.moments import Floats, correlation, standardized
 from .ela.neighbours import nearest_better
 
-DESIGNER_FEATURES = (
+_LANDSCAPE_FEATURES = (
     "log_dim",
     "log_budget_per_dim",
     "failed_share",
@@ -39,14 +39,32 @@ DESIGNER_FEATURES = (
     "slope_concentration",
     "convexity",
 )
-_SIZES, _FAILED, _SHAPE, _MODELS = slice(0, 2), 2, slice(3, 14), slice(14, None)
+# What the episode knows beside the sample's costs. Each is 0 for a cheap, exact function of real variables.
+TRAIT_FEATURES = (
+    "expensive",  # From 0 at a budget of 3,000 evaluations to 1 at 30.
+    "constraints",  # From 0.5 for one to 1 for very many.
+    "equalities",  # 1 if there are any.
+    "residuals",  # 1 for least squares.
+    "integer_share",
+    "choice_share",
+    "coarse_inputs",  # 1 if a step as short as a finite difference changes nothing.
+    "coarse_outputs",  # The costs' last digit against their spread, from 0 at 1e-10 to 1 at 1.
+    "roughness",  # What that short step changes against the spread, on the same scale.
+)
+DESIGNER_FEATURES = (*_LANDSCAPE_FEATURES, *TRAIT_FEATURES)
+_SIZES, _FAILED, _SHAPE, _MODELS = slice(0, 2), 2, slice(3, 14), slice(14, len(_LANDSCAPE_FEATURES))
 RIDGE = 1e-12  # Keeps the factorisation alive when terms coincide, as the square of a binary variable does with it.
 MAX_DIGITS = 8
 
 
-def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int) -> Floats:
-    """The values of `DESIGNER_FEATURES` for points in the unit cube, the first at its centre. Always finite."""
+def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int, **traits: float) -> Floats:
+    """The values of `DESIGNER_FEATURES` for points in the unit cube, the first at its centre. Always finite.
+
+    `traits` gives those of `TRAIT_FEATURES` that are not 0, apart from the first.
+    """
     features = np.zeros(len(DESIGNER_FEATURES))
+    traits["expensive"] = math.log10(3000 / max(budget, 1)) / 2
+    features[_MODELS.stop :] = [min(max(traits.get(name, 0.0), 0.0), 1.0) for name in TRAIT_FEATURES]
     dim = max(dim, 1)
     features[_SIZES] = math.log10(dim) - 1, (math.log10(max(budget, 1) / dim) - 3) / 1.5
     x, y = np.asarray(x_unit, dtype=np.float64), np.asarray(y, dtype=np.float64)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...operators.engine.episode import Episode
+from ...operators.engine.episode import Episode, problem_episode
 from ...operators.engine.noise import NoiseCheck
 from ...operators.engine.weights import Weights
 from ...operators.pipeline.grammar import MAX_ISLANDS
@@ -33,15 +33,13 @@ def look_back(
     problem: Problem, pipeline: Pipeline, budget: int, seed: int, controller: Weights, targets: Floats, floor: int
 ) -> Hindsight:
     """Targets that are reached within `floor` evaluations earn no credit."""
-    episode = Episode(
-        problem.space,
-        budget,
-        seed,
-        pipeline,
-        controller=controller,
-        target=NoiseCheck(targets.min(), noisy=False),
-        noisy=problem.noisy,
-    )
+    if problem.noise_free:
+        episode = problem_episode(problem, pipeline, budget, seed, controller=controller)
+    else:  # Not through a compiled objective, which would hide who asks.
+        target = NoiseCheck(targets.min(), noisy=False)
+        episode = Episode(
+            problem.space, budget, seed, pipeline, controller=controller, target=target, noisy=problem.noisy
+        )
     ends, askers, times, surveys = [], [], [], []
     mark = 0.0
     while not episode.done:
@@ -50,7 +48,7 @@ def look_back(
             times.append(episode.evaluations)
             surveys.append(episode.survey())
             mark = episode.evaluations * SURVEY_SPACING + 1
-        episode.tell(problem.evaluate(episode.ask()))
+        episode.tell(*problem.measure(episode.ask()))
         ends.append(episode.evaluations)
     hits = episode.outcome().trace.hits(0.0, targets)
     hits = hits[(hits > floor) & (hits <= budget)]

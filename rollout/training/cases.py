@@ -16,13 +16,19 @@ from ...problems.problem import Problem
 from ...problems.suites import resolve_budget, suite
 from .fitness import Case, Scorer, Trial, work
 
-GENERATED_SHARE = 0.25
+SUITE_SHARES = {"wide": 0.5, "generated": 0.2, "practical": 0.3}
 SUITE_SIZE = 100_000
 # In units of `work`. Generated problems beyond the first are drawn in inverse proportion to their work, and have
 # their budget cut to the second: a long episode teaches no more than a short one.
 EASY_WORK = 2.5e5
 MOST_WORK = 1.3e6
 MOST_DRAWS = 102  # for one case
+
+# A small budget seldom reaches fixed errors. Its targets are shares of a random point's error, and lie closest where
+# searches on hard problems end: log(1 + progress) is evenly spaced, where progress is the logarithm of the reduction.
+SMALL_BUDGET_PER_VARIABLE = 100
+PROGRESS_SHARES = np.exp(-np.expm1(np.linspace(0.2, np.log(24), 51)))
+RANDOM_POINTS = 15
 
 HELD_OUT_SHARE = 0.25
 MOST_OWN_PROBLEMS = 400
@@ -49,9 +55,15 @@ class Cases:
         problem, budget = self._draw(np.random.default_rng(seed))
         problem = copy.copy(problem)
         problem.budget = budget
-        if problem.optimum is not None:
-            return Case(problem, budget, seed, problem.optimum + TARGET_ERRORS)
-        return Case(problem, budget, seed, self.targets[problem.identity])
+        if problem.optimum is None:
+            return Case(problem, budget, seed, self.targets[problem.identity])
+        case = Case(problem, budget, seed, problem.optimum + TARGET_ERRORS)
+        if not (problem.builtin and budget < SMALL_BUDGET_PER_VARIABLE * problem.dim):
+            return case
+        points = problem.space.to_box(np.random.default_rng(seed).random((RANDOM_POINTS, problem.space.free_dim)))
+        errors = abs(case.fresh_problem().evaluate(points)[:, 0] - problem.optimum)
+        typical = np.median(np.append(errors[np.isfinite(errors)], 1.0))
+        return replace(case, targets=problem.optimum + np.maximum(typical * PROGRESS_SHARES, TARGET_ERRORS[-1]))
 
     def _draw(self, rng: np.random.Generator) -> tuple[Problem, int]:
         for _ in range(MOST_DRAWS):
@@ -68,10 +80,10 @@ def split_cases(problems: Sequence[Problem] | None, seed: int, targets: dict[str
     if problems is not None:
         return [Cases([part], (1.0,), seed, targets=targets) for part in hold_out(problems, seed)]
     suites = [
-        [suite(f"{name}-{part}", count=SUITE_SIZE, seed=seed) for name in ("wide", "generated")]
+        [suite(f"{name}-{part}", count=SUITE_SIZE, seed=seed) for name in SUITE_SHARES]
         for part in ("train", "validation")
     ]
-    return [Cases(own, (1 - GENERATED_SHARE, GENERATED_SHARE), seed, thinned=True) for own in suites]
+    return [Cases(own, tuple(SUITE_SHARES.values()), seed, thinned=True) for own in suites]
 
 
 def hold_out(problems: Sequence[Problem], seed: int) -> tuple[list[Problem], list[Problem]]:

@@ -1,5 +1,6 @@
 """What training maximises, and running its episodes on the workers."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,13 +14,15 @@ from ...operators.engine.episode import run_episode
 from ...operators.engine.sample import take_sample
 from ...operators.plugins.features import Feature, plugin_features
 from ...problems.arrays import Floats
+from ...problems.benchmarks.troubles import Troubled
 from ...problems.measures import Trace
 from ...problems.problem import Problem
 from ..cluster import Pool
 
 # The speed-up measure charges a miss 2 budgets. Training charges a little more, as the share reached counts too.
 MISS_IN_BUDGETS = 3.0
-FLOOR_PER_VARIABLE = 10
+# Reaching a target sooner than either of these earns no more.
+FLOOR_PER_VARIABLE, FLOOR_IN_BUDGETS = 10, 0.25
 COST_PER_OPERATOR = 0.0005  # enough to shed operators that do nothing
 
 # In units of `work`: a chunk dwarfs the cost of sending it, and is short enough to keep every worker busy.
@@ -45,6 +48,18 @@ class Case:
     def work(self) -> float:
         return work(self.problem.dim, self.budget)
 
+    @property
+    def floor(self) -> int:
+        return min(FLOOR_PER_VARIABLE * self.problem.dim, max(int(FLOOR_IN_BUDGETS * self.budget), 1))
+
+    def fresh_problem(self) -> Problem:
+        """The problem, with any generated noise at its start, so that the episodes before cannot matter."""
+        if not isinstance(self.problem.fun, Troubled):
+            return self.problem
+        problem = copy.copy(self.problem)
+        problem.fun = copy.copy(problem.fun)
+        return problem
+
 
 class Trial(NamedTuple):
     case: Case
@@ -58,15 +73,14 @@ def fitness(case: Case, pipeline: Pipeline, trace: Trace) -> float:
     Above the floor this is `area * log(budget / dim) + reached * log(MISS_IN_BUDGETS)`.
     """
     miss = MISS_IN_BUDGETS * case.budget
-    floor = min(FLOOR_PER_VARIABLE * case.problem.dim, case.budget)
-    charged = np.clip(trace.hits(0.0, case.targets), floor, miss)
+    charged = np.clip(trace.hits(0.0, case.targets), case.floor, miss)
     return float(np.log(miss / charged).mean()) - COST_PER_OPERATOR * len(pipeline.operator_names())
 
 
 def _trace(trial: Trial) -> Trace:
-    case = trial.case
+    case, problem = trial.case, trial.case.fresh_problem()
     try:
-        return run_episode(case.problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
+        return run_episode(problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
     except Exception as error:  # Training stops: a failure must not pass as a poor score.
         error.add_note(f"on {case.problem.name!r} with budget {case.budget} and seed {case.seed}: {trial.pipeline}")
         raise
@@ -77,12 +91,12 @@ def _fitness(trial: Trial) -> float:
 
 
 def _hindsight(trial: Trial) -> Hindsight:
-    case, floor = trial.case, FLOOR_PER_VARIABLE * trial.case.problem.dim
-    return look_back(case.problem, trial.pipeline, case.budget, case.seed, trial.controller or {}, case.targets, floor)
+    case, problem = trial.case, trial.case.fresh_problem()
+    return look_back(problem, trial.pipeline, case.budget, case.seed, trial.controller or {}, case.targets, case.floor)
 
 
 def _features(case: Case, added: Sequence[Feature]) -> Floats:
-    return sample_features(take_sample(case.problem, case.budget, case.seed), case.budget, added)
+    return sample_features(take_sample(case.fresh_problem(), case.budget, case.seed), case.budget, added)
 
 
 def _for_each(function: Callable[..., Any], items: list[Any], *shared: Any) -> list[Any]:

@@ -13,15 +13,15 @@ from scipy.special import softmax
 
 from ...agents.designer.gradients import Learner
 from ...agents.policy import Designer
-from ...features.designer import DESIGNER_FEATURES
+from ...features.designer import DESIGNER_FEATURES, TRAIT_FEATURES
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats
 
-SIZE_COLUMNS = [DESIGNER_FEATURES.index(name) for name in ("log_dim", "log_budget_per_dim")]
+FACT_COLUMNS = [DESIGNER_FEATURES.index(name) for name in ("log_dim", "log_budget_per_dim", *TRAIT_FEATURES)]
 FOLDS = 4
 MOST_FITTED = 4000  # cases; the fit is cubic in their number
 LANDSCAPE_WEIGHTS = (0.0, 0.5, 2.0)
-RIDGES = (3.0, 10.0, 30.0, 100.0, 1e6)  # The last leaves each pipeline's mean alone.
+RIDGES = (1.0, 3.0, 10.0, 30.0, 100.0, 1e6)  # The last leaves each pipeline's mean alone.
 TEMPERATURE = 0.02  # in nats of speed-up
 
 BATCH = 48
@@ -30,13 +30,13 @@ WARM_UP_STEPS = 20
 
 
 def _kernel(a: Floats, b: Floats, landscape_weight: float) -> Floats:
-    """Similarity in size alone, in each of the users' features, and in all features. Both sides are standardised."""
-    sizes = np.exp(-cdist(a[:, SIZE_COLUMNS], b[:, SIZE_COLUMNS], "sqeuclidean") / 3)
+    """Similarity in size and traits alone, in each of the users' features, and in all. Both sides are standardised."""
+    facts = np.exp(-cdist(a[:, FACT_COLUMNS], b[:, FACT_COLUMNS], "sqeuclidean") / 8)
     # Among all the features, one that a user brought for this very choice would hardly be noticed.
     users = sum(
         np.exp(-np.square(a[:, [column]] - b[:, column])) for column in range(len(DESIGNER_FEATURES), a.shape[1])
     )
-    return np.asarray(sizes + users + landscape_weight * np.exp(-cdist(a, b, "sqeuclidean") / (1.5 * a.shape[1])))
+    return np.asarray(facts + users + landscape_weight * np.exp(-cdist(a, b, "sqeuclidean") / (1.5 * a.shape[1])))
 
 
 def _predict(between: Floats, within: Floats, gains: Floats, ridge: float) -> Floats:

@@ -20,12 +20,12 @@ from .fitness import Case, Scorer
 from .mutation import Mutator
 from .sizes import Sizes
 
-ELITE = 7
-GENERALISTS = 3
+ELITE = 10
+GENERALISTS = 2
 # For each rung of a race: the share of the window that it has seen by its end, and the share of the children in it.
 RUNGS = ((1 / 16, 1.0), (3 / 16, 0.4), (1 / 2, 0.17), (1.0, 0.09))
 RENEWED_SHARE = 1 / 6  # of the window, in each generation
-SMALLEST_NICHE = 8
+SMALLEST_NICHE = 4
 INTRODUCTIONS = 6  # The first generation tries each new operator in about this many places, or more.
 NEWCOMER_SHARE = 0.4  # of the children in later generations
 
@@ -44,7 +44,12 @@ def niches(cases: Sequence[Case]) -> list[Flags]:
     """Kinds of case that keep a specialist in the elite, for the designer to choose from later."""
     dims = np.array([case.problem.dim for case in cases])
     per_variable = np.array([case.budget for case in cases]) / dims
-    kinds = [per_variable <= 150, per_variable >= 1500, dims <= 3, dims >= 15]
+    constrained = np.array([bool(case.problem.constraints) for case in cases])
+    fitted = np.array([case.problem.residuals for case in cases])
+    whole = np.array([case.problem.space.integer.all() for case in cases])
+    bands = [per_variable <= 25, (per_variable > 25) & (per_variable <= 200), per_variable > 200, per_variable >= 1500]
+    kinds = [band & ~constrained & ~fitted for band in (*bands, (dims >= 15) & bands[2])]
+    kinds += [constrained & ~whole, constrained & whole, fitted]
     return [kind for kind in kinds if kind.sum() >= SMALLEST_NICHE]
 
 
@@ -83,7 +88,7 @@ class PipelineSearch:
 
     def open(self, starters: Sequence[Pipeline]) -> Population:
         window = self._window(0)
-        first = window[: max(len(window) // 4, 2)]
+        first = window[: max(len(window) // 2, 2)]
         scores = self.scorer.table(starters, first, self.controller)
         rows = select(scores, first, ELITE)
         elite = [starters[row] for row in rows]

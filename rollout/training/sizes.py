@@ -42,7 +42,7 @@ class Sizes:
             generations=_scaled(6, search, 0.45, 1),
             children=_scaled(24, search, 0.2, 2),
             window=_scaled(256, search, 0.35, 4),
-            finalists=_scaled(10, search, 0.2, 2),
+            finalists=_scaled(16, search, 0.2, 2),
             table=_scaled(1000, search, 0.8, 4),
             imitation_steps=_scaled(1000, imitate, 0.25, 1),
             controller_generations=_scaled(24 / rounds, controller, 0.7, 1),
