@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .rollout.minimize import least_squares as least_squares
     from .rollout.minimize import minimize as minimize
     from .rollout.reporting.comparison import compare as compare
+    from .rollout.reporting.explain import explain as explain
     from .rollout.reporting.exports import export as export
     from .rollout.run.api import run as run
     from .rollout.storage.results import load as load
@@ -44,6 +45,7 @@ _HOMES = {
     "Tree": ".problems.packets",
     "check_operator": ".operators.plugins.conformance",
     "compare": ".rollout.reporting.comparison",
+    "explain": ".rollout.reporting.explain",
     "export": ".rollout.reporting.exports",
     "feature": ".operators.plugins.features",
     "least_squares": ".rollout.minimize",

@@ -1,4 +1,4 @@
-"""Policies and learning rules. Importing this package registers the Gymnasium environment `optloom/Control-v0`."""
+"""Policies and learning rules. Importing this package registers the Gymnasium environments."""
 
 import gymnasium
 
@@ -9,3 +9,4 @@ gymnasium.register(
     entry_point=f"{__name__}.environment:ControlEnv",
     vector_entry_point=f"{__name__}.environment:ControlVectorEnv",
 )
+gymnasium.register("optloom/Design-v0", entry_point=f"{__name__}.designer.environment:DesignEnv")

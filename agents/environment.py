@@ -38,6 +38,41 @@ def _observed(observations: Floats) -> Singles:
     return np.clip(observations, -OBSERVATION_BOUND, OBSERVATION_BOUND).astype(np.float32)
 
 
+class ProblemDraws:
+    """The problems of an environment, and the draw of one for each episode."""
+
+    def __init__(
+        self,
+        problems: str | Problem | Sequence[Problem],
+        budget: int | str | None,
+        count: int | None,
+        dims: Sequence[int] | None,
+    ) -> None:
+        if isinstance(problems, str):
+            problems = function_suite(problems, count=SUITE_SIZES.get(problems) if count is None else count, dims=dims)
+        self.problems, self._budget = [problems] if isinstance(problems, Problem) else problems, budget
+        if not len(self.problems):
+            raise InputError("the environment needs at least one problem")
+        resolve_budget(self.problems[0], budget)
+
+    def draw(self, rng: np.random.Generator, options: dict[str, Any] | None) -> tuple[Problem, int, int]:
+        """A problem, its budget and a seed."""
+        drawn = {"problem": rng.integers(len(self.problems)), "episode_seed": rng.integers(2**62)}
+        chosen = drawn | (options or {})
+        if chosen.keys() != drawn.keys() or not 0 <= chosen["problem"] < len(self.problems):
+            raise InputError(f"options are 'episode_seed' and 'problem', below {len(self.problems)}, not {options}")
+        problem = self.problems[int(chosen["problem"])]
+        return problem, resolve_budget(problem, self._budget), int(chosen["episode_seed"])
+
+
+def episode_score(problem: Problem, outcome: Outcome, budget: int) -> float:
+    """Its `score` so far, or its `reward` if the problem's optimum is unknown."""
+    trace = outcome.trace
+    if problem.optimum is not None:
+        return area(trace.hits(problem.optimum), problem.dim, budget)
+    return reward(outcome.start_cost, trace.costs[-1] if len(trace.costs) else np.inf, None, outcome.sample_median)
+
+
 class ControlEnv(gymnasium.Env[Singles, Singles]):
     """Row i of an observation describes island i, and row i of an action steers it; zeros are textbook behaviour.
 
@@ -57,13 +92,8 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
         dims: Sequence[int] | None = None,
         render_mode: None = None,
     ) -> None:
-        if isinstance(problems, str):
-            problems = function_suite(problems, count=SUITE_SIZES.get(problems) if count is None else count, dims=dims)
-        self.problems = [problems] if isinstance(problems, Problem) else problems
-        if not len(self.problems):
-            raise InputError("the environment needs at least one problem")
-        resolve_budget(self.problems[0], budget)
-        self._budget = budget
+        self._draws = ProblemDraws(problems, budget, count, dims)
+        self.problems = self._draws.problems
         self._source = load_policy(policy) if pipeline is None else Pipeline.parse(str(pipeline))
         self.observation_space, self.action_space = _spaces()
         self._episode: Episode | None = None
@@ -83,14 +113,10 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Singles, dict[str, Any]]:
         super().reset(seed=seed)
-        drawn = {"problem": self.np_random.integers(len(self.problems)), "episode_seed": self.np_random.integers(2**62)}
-        chosen = drawn | (options or {})
-        if chosen.keys() != drawn.keys() or not 0 <= chosen["problem"] < len(self.problems):
-            raise InputError(f"options are 'episode_seed' and 'problem', below {len(self.problems)}, not {options}")
-        self.problem = problem = self.problems[int(chosen["problem"])]
-        budget, source = resolve_budget(problem, self._budget), self._source
+        self.problem, budget, episode_seed = self._draws.draw(self.np_random, options)
+        problem, source = self.problem, self._source
         pipeline = source if isinstance(source, Pipeline) else partial(_design, source, budget)
-        self._episode = problem_episode(problem, pipeline, budget, int(chosen["episode_seed"]), controller=PAUSE)
+        self._episode = problem_episode(problem, pipeline, budget, episode_seed, controller=PAUSE)
         self._paid, self._observations = 0.0, np.zeros((MAX_ISLANDS, len(OBSERVATIONS)))
         outcome = self._advance()
         return _observed(self._observations), _info(outcome) | {
@@ -103,7 +129,7 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
         if not self.episode.done:
             self.episode.act(action)
         outcome = self._advance()
-        earned = self._score(outcome)
+        earned = episode_score(self.problem, outcome, self.episode.budget)
         gain, self._paid = earned - self._paid, earned
         # The budget is part of the task and is observed, so its end is a termination.
         return _observed(self._observations), gain, self.episode.done, False, _info(outcome) | {"score": earned}
@@ -119,13 +145,6 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
         if observations is not None:
             self._observations = observations
         return self.episode.outcome()
-
-    def _score(self, outcome: Outcome) -> float:
-        optimum, trace = self.problem.optimum, outcome.trace
-        if optimum is not None:
-            return area(trace.hits(optimum), self.problem.dim, self.episode.budget)
-        best = trace.costs[-1] if len(trace.costs) else np.inf
-        return reward(outcome.start_cost, best, None, outcome.sample_median)
 
 
 def _info(outcome: Outcome) -> dict[str, Any]:

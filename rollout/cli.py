@@ -16,6 +16,7 @@ COMMANDS = {
     "rollout": "solve functions, routing problems or rule sets",
     "train": "train or fine-tune a policy",
     "evaluate": "try a policy in an environment, or on routes or trees",
+    "explain": "show what a run chose and gained, island by island",
     "compare": "compare runs in a table and an HTML report",
     "export": "write a run as CSV, NumPy, IOHanalyzer or COCO files",
     "operators": "list the operators, with roles and knobs",

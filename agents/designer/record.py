@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...operators.pipeline.registry import MENU
+from .vocabulary import END
+
 # One row for each token that was written. The tokens are numbers among the designer's.
 CHOICE = np.dtype([("token", "<u2"), ("probability", "<f4"), ("runner_up", "<u2"), ("runner_up_probability", "<f4")])
 
@@ -14,6 +17,7 @@ CHOICE = np.dtype([("token", "<u2"), ("probability", "<f4"), ("runner_up", "<u2"
 class Choice(NamedTuple):
     """One token of a design, and the next likeliest that the grammar allowed there."""
 
+    island: int  # from 1; 0 for the number of islands
     token: str
     probability: float
     runner_up: str
@@ -38,5 +42,10 @@ class Design:
     @property
     def choices(self) -> list[Choice]:
         """In the order in which they were made, without those that the grammar forced."""
-        names = self.tokens
-        return [Choice(names[token], p, names[other], q) for token, p, other, q in self.steps.tolist() if q > 0]
+        names, choices, island, in_menu = self.tokens, [], 0, False
+        for token, p, other, q in self.steps.tolist():
+            if q > 0:
+                choices.append(Choice(island, names[token], p, names[other], q))
+            island += not island or (names[token] == END and not in_menu)
+            in_menu = names[token].startswith(MENU) or (in_menu and names[token] != END)
+        return choices

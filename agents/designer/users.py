@@ -12,8 +12,13 @@ from ...problems.errors import InputError
 DesignFunction = Callable[[dict[str, float]], "str | Pipeline"]
 
 
+def with_default_sample(pipeline: str | Pipeline) -> Pipeline:
+    """A design follows the first sample, so it has that one, whichever it names."""
+    return replace(Pipeline.parse(pipeline), sample=DEFAULT_SAMPLE)
+
+
 def ask_designer(function: DesignFunction, features: Mapping[str, float]) -> Pipeline:
-    """The first sample has been taken by now, so the pipeline gets that one, whichever it names."""
+    """Any fault is an `InputError` that names the function and the line."""
     label = f"designer {name_of(function)!r}"
     try:
         answer: Any = function(dict(features))
@@ -25,6 +30,6 @@ def ask_designer(function: DesignFunction, features: Mapping[str, float]) -> Pip
     if not isinstance(answer, str | Pipeline):
         raise blame(label, function, f"must return a pipeline, its text or a preset's name, not {answer!r:.60}")
     try:
-        return replace(Pipeline.parse(answer), sample=DEFAULT_SAMPLE)
+        return with_default_sample(answer)
     except InputError as error:
         raise blame(label, function, f"returned {answer!r:.80}: {error}") from None

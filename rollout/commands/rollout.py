@@ -87,6 +87,8 @@ def main(options: Options) -> int:
     print(f"Results: {out / 'results.csv'}, after {time.perf_counter() - start:.1f} s")
     if SOLUTIONS_FOLDER in results.kind.outputs:
         print(f"{results.kind.name.capitalize() + ':':<9}{out / SOLUTIONS_FOLDER}")
+    if results.one("SELECT count(*) FROM episodes WHERE length(islands)"):
+        print(f"Islands: optloom explain {shlex.quote(str(out))}")
     print(f"Charts:  tensorboard --logdir {shlex.quote(str(out / BOARD_FOLDER))}")
     if failed := results.one(f"SELECT count(*) FROM episodes WHERE NOT {FINISHED}"):
         again = f"the same command with --out {shlex.quote(str(out))} tries them again"

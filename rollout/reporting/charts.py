@@ -1,10 +1,13 @@
-"""What TensorBoard shows of a rollout. Its size is bounded, however large the run."""
+"""What TensorBoard shows of a rollout. Its size is bounded, however large the run.
+
+TensorBoard sorts the groups by name, so their numbers put first what says how good a run is, and where.
+"""
 
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from ...problems.arrays import Floats, Ints
 from ..storage.results import Results
 from ..storage.schema import FINISHED, episode_tables, read_trace, sql
 from ..storage.summary import pipelines_text, printable, table
+from .overview import Overview, spread_out
 
 if TYPE_CHECKING:
     from .board import Board
@@ -19,13 +23,17 @@ if TYPE_CHECKING:
 _POINTS = 500
 _MARKS = 200
 _EPISODES = 4000
+_EXPLAINED = 500
 _PROBLEM_CHARTS = 24
 _DIM_CHARTS = 12
+_FAMILY_CHARTS = 54
 _BAR = 40
+_PERCENTS = np.arange(1, 101)
+_BY_PERCENT = "by % of budget"
 
 
 class Progress:
-    """Running means against the number of finished episodes."""
+    """Running means against the number of finished episodes. They move with the problems that come, not by learning."""
 
     def __init__(self, board: "Board | None", total: int) -> None:
         self._board = board
@@ -41,16 +49,16 @@ class Progress:
     def means(self) -> dict[str, float]:
         return {name: total / self._counts[name] for name, total in self._sums.items()}
 
-    def add(self, episodes: Iterable[tuple[float | None, float | None, float | None]]) -> None:
-        """Reward, score and best cost of each episode that finished."""
+    def add(self, episodes: Iterable[tuple[float | None, float | None]]) -> None:
+        """Reward and score of each episode that finished."""
         for values in episodes:
-            for name, value in zip(("reward", "score", "best_cost"), values, strict=True):
+            for name, value in zip(("reward", "score"), values, strict=True):
                 if value is not None and math.isfinite(value):
                     self._sums[name] += value
                     self._counts[name] += 1
             if self._board and (self.finished % math.ceil(self._total / _POINTS) == 0 or self.finished == self._total):
                 for name, mean in self.means.items():
-                    self._board.scalar(f"1_progress/mean_{name}", mean, self.finished)
+                    self._board.scalar(f"8_episodes_so_far/mean_{name}", mean, self.finished)
 
 
 def _marks(budget: int) -> Ints:
@@ -63,33 +71,48 @@ def _curve(board: "Board", tag: str, marks: Iterable[int], values: Floats) -> No
         board.scalar(tag, value, mark)
 
 
-def _spread_out(results: Results, columns: str) -> list[Any]:
-    """At most about `_EPISODES` finished episodes. The multiplier scatters them over any pattern in the suite."""
-    stride = math.ceil(results.shape[0] * results.shape[1] / _EPISODES)
-    query = f"""SELECT {columns} FROM episodes JOIN problems USING (problem)
-                WHERE {FINISHED} AND (problem * ? + repeat) * 2654435761 % 4294967296 < ? ORDER BY problem, repeat"""
-    return list(results.rows(query, results.shape[1], 2**32 // stride))
-
-
 def _convergence(board: "Board", results: Results) -> None:
-    """The share of targets reached and the median error, by size or in all. An episode keeps its last value."""
+    """The share of targets reached and the median error, by size and by family. An episode keeps its last value."""
     kind = results.kind
-    group = "'D' || dim" if kind.charted_by_size else "'all'"
+    size = "'D' || dim" if kind.charted_by_size else "'all'"
     query = (
-        f"SELECT {group}, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, dim"
+        "SELECT {}, max(budget) FROM problems WHERE optimum IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, min(problem)"
     )
-    marks = {name: _marks(budget) for name, budget in results.rows(f"{query} LIMIT ?", _DIM_CHARTS)}
-    errors = defaultdict(list)
-    for name, optimum, noisy, *trace in _spread_out(
-        results, f"{group}, optimum, noisy, trace_evaluations, trace_costs"
+    marks = {name: _marks(budget) for name, budget in results.rows(f"{query.format(size)} LIMIT ?", _DIM_CHARTS)}
+    families = dict(results.rows(f"{query.format('family')} LIMIT ?", _FAMILY_CHARTS))
+    by_size, by_family = defaultdict(list), defaultdict(list)
+    columns = f"{size}, family, budget, optimum, trace_evaluations, trace_costs"
+    for name, family, budget, optimum, *packed in spread_out(
+        results, columns, _EPISODES, "optimum IS NOT NULL AND NOT noisy"
     ):
-        if name in marks and optimum is not None and not noisy:
-            errors[name].append((read_trace(*trace).best_at(marks[name]) - optimum) / kind.error_unit(optimum))
-    for name, curves in errors.items():
-        reached = np.searchsorted(-kind.targets, -np.array(curves), side="right").mean(axis=0) / len(kind.targets)
-        _curve(board, f"2_convergence/{name}_reached", marks[name], reached)
-        measure, shown = kind.charted(np.array(curves))
-        _curve(board, f"2_convergence/{name}_{measure}", marks[name], np.median(shown, axis=0))
+        trace, unit = read_trace(*packed), kind.error_unit(optimum)
+        by_family[family].append((trace.best_at(-(-budget * _PERCENTS // 100)) - optimum) / unit)
+        if name in marks:
+            by_size[name].append((trace.best_at(marks[name]) - optimum) / unit)
+
+    def reached(name: str, steps: Ints, errors: list[Floats]) -> None:
+        shares = np.searchsorted(-kind.targets, -np.array(errors), side="right").mean(axis=0) / len(kind.targets)
+        _curve(board, f"1_targets_reached/{name}", steps, shares)
+
+    def median(tag: str, steps: Ints, errors: list[Floats]) -> None:
+        measure, shown = kind.charted(np.array(errors))
+        _curve(board, tag.replace("{}", measure, 1), steps, np.median(shown, axis=0))
+
+    if len(by_size) > 1:
+        reached(f"all, {_BY_PERCENT}", _PERCENTS, [errors for own in by_family.values() for errors in own])
+    for name, errors in by_size.items():
+        reached(f"{name}, by {kind.steps}", marks[name], errors)
+        median(f"2_median_{{}}/{name}, by {kind.steps}", marks[name], errors)
+    for family in by_family.keys() & families.keys() if len(by_family) > 1 else ():
+        median(f"3_median_{{}}_by_family/{printable(family, 60)}, {_BY_PERCENT}", _PERCENTS, by_family[family])
+
+
+def _islands(board: "Board", overview: Overview) -> None:
+    """Each kind of island's share of the evaluations that the running episodes make."""
+    shares = overview.shares([episode.budget * np.arange(101) / 100 for episode in overview.episodes])
+    running = shares.any(axis=1)
+    for name, own in zip(overview.names, shares[running].T, strict=True):
+        _curve(board, f"4_operator_use/{printable(name, 90)}, {_BY_PERCENT}", _PERCENTS[running], own)
 
 
 def _problems(board: "Board", results: Results) -> None:
@@ -101,7 +124,7 @@ def _problems(board: "Board", results: Results) -> None:
     for problem, *means in results.rows(query, stride):
         for name, mean in zip(measures, means, strict=True):
             if mean is not None:
-                board.scalar(f"3_by_problem_number/mean_{name}", mean, problem)
+                board.scalar(f"6_by_problem_number/{name}", mean, problem)
     query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
     for problem, name, budget, optimum in list(results.rows(query, _PROBLEM_CHARTS)):
         marks = _marks(budget)
@@ -111,16 +134,16 @@ def _problems(board: "Board", results: Results) -> None:
             measure, values = "cost", np.median(curves, axis=0)
             if optimum is not None and not any(noisy for noisy, *_ in episodes):
                 measure, values = kind.charted((values - optimum) / kind.error_unit(optimum))
-            _curve(board, f"4_median_{measure}/{printable(name, 60)} (number {problem})", marks, values)
+            _curve(board, f"5_median_{measure}_by_problem/{printable(name, 60)} (number {problem})", marks, values)
 
 
 def _distributions(board: "Board", results: Results) -> None:
     kind = results.kind
-    rows = _spread_out(results, f"reward, score, {sql(kind.error)}, evaluations, seconds")
+    rows = spread_out(results, f"reward, score, {sql(kind.error)}, evaluations, seconds", _EPISODES)
     reward, score, error, evaluations, seconds = np.array(rows, dtype=float).reshape(-1, 5).T
     measures = [("reward", reward), ("score", score), kind.charted(error), (kind.steps, evaluations)]
     for name, values in (*measures, ("seconds", seconds)):
-        board.histogram(f"5_episodes/{name}", values)
+        board.histogram(f"7_episodes/{name}", values)
 
 
 def _operator_use(counts: dict[str, int]) -> str:
@@ -137,7 +160,10 @@ def draw(board: "Board", results: Results) -> None:
     _problems(board, results)
     _distributions(board, results)
     board.text("run/1_summary", results.summary())
+    if (overview := Overview(results, most=_EXPLAINED)).episodes:
+        _islands(board, overview)
+        board.text("run/2_islands_and_designs", str(overview))
     if results.operator_counts:
-        board.text("run/2_operator_use", _operator_use(results.operator_counts))
-        board.text("run/3_pipelines", pipelines_text(results, 50))
-    board.text("run/4_settings", json.dumps({"settings": results.settings, "versions": results.versions}, indent=2))
+        board.text("run/3_operator_use", _operator_use(results.operator_counts))
+        board.text("run/4_pipelines", pipelines_text(results, 50))
+    board.text("run/5_settings", json.dumps({"settings": results.settings, "versions": results.versions}, indent=2))

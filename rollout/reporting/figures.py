@@ -108,17 +108,22 @@ def _power_of_ten(value: float, _: float) -> str:
     return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
 
 
+def label_decades(axes: Axes) -> None:
+    """On its logarithmic axes, without math text."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_locator(ticker.LogLocator(numticks=7))
+            axis.set_major_formatter(_power_of_ten)
+            axis.set_minor_locator(ticker.NullLocator())
+
+
 def _figure(comparison: ComparedRuns, chart: str, groups: dict[str, Ints]) -> Figure:
     draw, x_label, y_label = _charts(comparison)[chart]
     figure, grid = panels(list(groups), comparison.labels, x_label, y_label, marked=True)
     for axes, places in zip(grid, groups.values(), strict=True):
         draw(axes, comparison, places)
         add_markers(axes.get_lines())
-        for axis in (axes.xaxis, axes.yaxis):
-            if axis.get_scale() == "log":
-                axis.set_major_locator(ticker.LogLocator(numticks=7))
-                axis.set_major_formatter(_power_of_ten)
-                axis.set_minor_locator(ticker.NullLocator())
+        label_decades(axes)
     return figure
 
 

@@ -121,7 +121,8 @@ class PaperTables:
         return {
             "errors": f"Mean ± standard deviation of the final {kind.error_axis}, or of the cost where the row says so."
             f"{solved} {better} is better than {first}, {worse} worse and {similar} not shown to differ, by Wilcoxon's "
-            f"rank-sum test at {SIGNIFICANCE}, two-sided and uncorrected. The lowest mean is bold.",
+            f"rank-sum test at {SIGNIFICANCE}, two-sided and uncorrected, which needs four episodes a side. "
+            "The lowest mean is bold.",
             "ranks": "Friedman's mean ranks over the functions; 1 is best. Runs that lie further apart than Nemenyi's "
             f"critical difference differ at {SIGNIFICANCE}.",
             "speed-ups": f"Speed-ups over {first}, with 95% bootstrap intervals over problems; over episodes if the "

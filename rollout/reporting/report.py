@@ -14,8 +14,10 @@ from ...problems.errors import InputError
 from ..storage.store import writing
 from ..storage.summary import printable
 from .drawings import MOST_PROBLEMS, MOST_RUNS
-from .figures import MOST_FAMILY_PANELS, render_figures
+from .figures import MOST_FAMILY_PANELS, render, render_figures
+from .island_figure import island_figure
 from .measured_runs import MeasuredRun
+from .overview import Overview
 from .panels import COLOURS
 from .paper import MARKS, Final, PaperTables, tally
 from .standings import ComparedRuns, number_text
@@ -23,6 +25,8 @@ from .statistics import expected_running_time
 
 MOST_ROWS = 200
 MOST_PIPELINES = 5
+MOST_EXPLAINED = 1000  # episodes of a run
+MOST_RUNS_EXPLAINED = 8
 
 
 class Cell(NamedTuple):
@@ -139,6 +143,24 @@ def _operator_table(comparison: ComparedRuns, method: MeasuredRun) -> Table:
     return Table(["", *names], rows, len(comparison.by_family) - len(families))
 
 
+def _explained(overview: Overview) -> dict[str, object] | None:
+    if len(overview.names) <= 2:  # A lone island did everything.
+        return None
+    gains = overview.family_gains()
+    rows = [
+        [Cell(name), *(Cell(f"{100 * g:.0f}" if g else "", shade=g) for g in own[1:])] for name, own in gains.items()
+    ]
+    [figure] = render(lambda: [("", island_figure(overview))], "svg").values()
+    return {
+        "islands": _plain(overview.island_rows()),
+        "gains": Table(["gain in % by island", *map(str, range(1, len(overview.names)))], rows)
+        if len(rows) > 1
+        else None,
+        "figure": base64.b64encode(figure).decode(),
+        "notes": overview.notes(),
+    }
+
+
 def _describe_run(comparison: ComparedRuns, number: int) -> dict[str, object]:
     method = comparison.methods[number]
     run = method.run
@@ -150,6 +172,7 @@ def _describe_run(comparison: ComparedRuns, number: int) -> dict[str, object]:
         "pipelines": [] if run.settings.get("baseline") else designed.most_common(MOST_PIPELINES),
         "pipeline_count": len(designed),
         "operators": _operator_table(comparison, method) if run.operator_counts and len(designed) > 1 else None,
+        "explained": _explained(Overview(run, most=MOST_EXPLAINED)) if number < MOST_RUNS_EXPLAINED else None,
         "failures": [(count, f"{kind}: {printable(cause)}") for (kind, cause), count in failures.most_common(5)],
         "settings": {key: printable(str(value)) for key, value in run.settings.items() if value not in (None, [], {})},
         "versions": ", ".join(f"{name} {version}" for name, version in run.versions.items()),

@@ -15,6 +15,7 @@ from .measured_runs import MeasuredRun
 # With fewer pairs than this no signed-rank test can reach p < 0.05.
 LEAST_PROBLEMS = 6
 RESAMPLES = 2000
+_MOST_PERMUTED = 12  # episodes of both runs
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,9 @@ def rank_sum_test(losses: Floats, reference: Floats) -> tuple[float, bool]:
 
     if (losses == losses[0]).all() and (reference == losses[0]).all():
         return 1.0, False
-    test = stats.mannwhitneyu(losses, reference)
+    # With ties SciPy would approximate, and find three against three significant.
+    few = len(losses) + len(reference) <= _MOST_PERMUTED
+    test = stats.mannwhitneyu(losses, reference, method=stats.PermutationMethod() if few else "auto")
     return float(test.pvalue), bool(test.statistic < len(losses) * len(reference) / 2)
 
 

@@ -48,7 +48,9 @@ def _error_cells(row: list[Final]) -> Iterator[str]:
         mean = scientific(final.mean)
         mean = rf"\mathbf{{{mean.replace('mathrm', 'mathbf')}}}" if final.mean == min(means) < max(means) else mean
         spread = rf" \pm {scientific(final.deviation)}" if np.isfinite(final.deviation) else ""
-        yield f"${mean}{spread}$" + (rf" \makebox[0.8em]{{{escaped(MARKS[final.verdict])}}}" if final.verdict else "")
+        yield f"${mean}{spread}$" + (
+            rf" \makebox[1.4em][r]{{{escaped(MARKS[final.verdict])}}}" if final.verdict else ""
+        )
 
 
 def _latex_tables(paper: PaperTables) -> Iterator[tuple[str, str, str]]:

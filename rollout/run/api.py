@@ -190,7 +190,7 @@ def _store_all(
             if records:
                 store.add(records)
                 with writing(store.folder):
-                    means.add((record.reward, record.score, record.best_cost) for record in finished)
-            shown = {name: f"{mean:.3f}" for name, mean in means.means.items() if name != "best_cost"}
+                    means.add((record.reward, record.score) for record in finished)
+            shown = {name: f"{mean:.3f}" for name, mean in means.means.items()}
             bar.set_postfix(shown | ({"failed": str(failed)} if failed else {}), refresh=False)
             bar.update(len(records))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.designer.record import Design
-from ...agents.designer.users import ask_designer
+from ...agents.designer.users import DesignFunction, ask_designer
 from ...agents.designer.vocabulary import operator_token
 from ...agents.designing import check_features, recorded_designs, sample_features
 from ...agents.policy import Policy, load_policy, pack
@@ -53,7 +53,7 @@ class PipelineSolver(Solver[Problem]):
             raise InputError(f"the pipeline must be a preset's name, a text or a Pipeline, not {given}")
         named = Pipeline.parse(pipeline) if isinstance(pipeline, str) else pipeline
         self.settings = _SETTINGS | {"pipeline": str(named) if named else None}
-        self.source: Any
+        self.source: Pipeline | Policy | DesignFunction
         self.controller: Any = None
         if callable(policy) or re.fullmatch(r".+\.py:.*", str(policy), re.IGNORECASE):
             if named:

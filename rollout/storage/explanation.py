@@ -14,9 +14,13 @@ from ...agents.policy import Designer
 from ...operators.engine.outcome import IslandRecord
 from ...problems.arrays import Floats, Ints
 from ...problems.measures import SOLVED_ERROR, Trace
+from .summary import table
 
 FIRST_SAMPLE = "first sample"
 CHECKS = "checks for noise"
+_SHOWN_FEATURES = 8
+_SHOWN_CHOICES = 5
+_STORED_RESTARTS = 32
 
 
 class IslandWork(NamedTuple):
@@ -43,12 +47,51 @@ class Explanation:
     def __repr__(self) -> str:
         return f"Explanation({', '.join(f'{island.name}: {island.evaluations}' for island in self.islands)})"
 
+    def __str__(self) -> str:
+        rows = [["island", "evaluations", "share", "gain", "improvements", "restarts"]]
+        for place, island in enumerate(self.islands):
+            restarts = f"{len(island.restarts)}{'+' * (len(island.restarts) == _STORED_RESTARTS)}"
+            shares = (f"{share:.0%}" for share in (island.evaluations / max(self.spent[-1].sum(), 1), island.gain))
+            rows.append(
+                [f"{place} {island.name}", f"{island.evaluations:,}", *shares, f"{island.improvements:,}", restarts]
+            )
+        rows.append(["all", f"{self.spent[-1].sum():,}", "", "", f"{len(self.improvers):,}", ""])
+        best = "No feasible point with a finite cost was found."
+        if len(self.improvers):
+            error = "" if self.optimum is None else f" (error {self.trace.costs[-1] - self.optimum:.3g})"
+            place, count = self.improvers[-1], self.trace.evaluations[-1]
+            finder = f"island {place}" if 0 < place < self.record.spent.shape[1] else f"the {self.islands[place].name}"
+            best = f"The best cost, {self.trace.costs[-1]:.10g}{error}, came from {finder} at evaluation {count:,}."
+        return "\n\n".join([f"{table(rows)}\n{best}", *map(self._design_text, range(len(self.designs)))])
+
+    def _design_text(self, number: int) -> str:
+        design = self.designs[number]
+        odds = "" if np.isnan(design.probability) else f", with probability {design.probability:.3f}"
+        parts = [f"The design after {design.evaluations:,} evaluations{odds}:\n  {design.pipeline}"]
+        if others := self.runners_up(number):
+            parts[0] += "".join(["\nRunners-up:", *(f"\n  {p:.3f}  {pipeline}" for pipeline, p in others)])
+        closest = sorted(design.choices, key=lambda choice: choice.probability / choice.runner_up_probability)
+        rows = [
+            [f"island {island}: " * bool(island) + token, f"{p:.3f}", other, f"{q:.3f}"]
+            for island, token, p, other, q in closest[:_SHOWN_CHOICES]
+        ]
+        if rows:
+            parts.append(table([["closest choices", "probability", "runner-up", "probability"], *rows]))
+        strongest = self.influences(number)[:_SHOWN_FEATURES]
+        if rows := [
+            [name, f"{x:z.2f}", f"{effect:+z.2f}", "yes" * decisive] for name, x, effect, decisive in strongest
+        ]:
+            parts.append(table([["feature", "value", "effect", "decided"], *rows]))
+        return "\n\n".join(parts)
+
     @cached_property
     def spent(self) -> Ints:
-        """(row, island): the evaluations so far of each of `islands`, at logarithmically spaced totals."""
-        own, others = self.record.spent[:, :-1], self.record.spent[:, -1]
-        sample = np.minimum(others, self.designs[0].evaluations) if self.designs else others
-        return np.column_stack([sample, own, *[others - sample] * bool(others[-1] > sample[-1])])
+        """(row, island): the evaluations so far of each of `islands`, from the end of the first sample on."""
+        rows, last = self.record.spent, self.record.spent[-1, -1]
+        size = min(self.designs[0].evaluations, last) if self.designs else last
+        rows = np.vstack([np.append(np.zeros_like(rows[0, 1:]), size), rows[rows.sum(axis=1) > size]])
+        checks = [rows[:, -1] - size] if last > size else []
+        return np.column_stack([np.full(len(rows), size), rows[:, :-1], *checks])
 
     @cached_property
     def improvers(self) -> Ints:

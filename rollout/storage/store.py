@@ -138,9 +138,9 @@ class Store:
                 return f"{self.kind.content} of the problem {record.name!r} changed"
         return ""
 
-    def finished(self) -> Iterator[tuple[float, float | None, float]]:
-        """Reward, score and best cost of each finished episode, in the order of arrival."""
-        return self._database.execute(f"SELECT reward, score, best_cost FROM episodes WHERE {FINISHED} ORDER BY rowid")
+    def finished(self) -> Iterator[tuple[float, float | None]]:
+        """Reward and score of each finished episode, in the order of arrival."""
+        return self._database.execute(f"SELECT reward, score FROM episodes WHERE {FINISHED} ORDER BY rowid")
 
     def pending(self, problems: int, repeats: int) -> Iterator[tuple[int, int]]:
         """(problem, repeat) of each missing or failed episode, read a page at a time."""

@@ -71,8 +71,8 @@ def _means_table(results: StoredRun) -> str:
     return table([[kind.size, *heads], *rows, ["all", *last]])
 
 
-def pipelines_text(results: StoredRun, most: int) -> str:
-    query = "SELECT pipeline, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' GROUP BY 1"
+def pipelines_text(results: StoredRun, most: int, condition: str = "1") -> str:
+    query = f"SELECT pipeline, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' AND {condition} GROUP BY 1"
     chosen = list(results.rows(f"{query} ORDER BY 2 DESC, 1 LIMIT ?", most))
     if not chosen:
         return ""

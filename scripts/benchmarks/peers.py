@@ -42,7 +42,7 @@ class Peer:
 
         def counted(x: Any) -> Any:
             nonlocal spent
-            spent += 1
+            spent += len(x) if np.ndim(x) == 2 else 1
             try:
                 return evaluate(to_box(x))
             except BaseException as stop:  # The signal that ends a run: fcmaes swallows it, minionpy rewraps it.
@@ -119,7 +119,12 @@ def minion(algorithm: str, fun: Function, dim: int, budget: int, rng: np.random.
     import minionpy
 
     search = getattr(minionpy, algorithm)
-    search(lambda points: [fun(x) for x in points], _box(dim), maxevals=budget, seed=_seed(rng)).optimize()
+    search(
+        lambda points: fun(np.array(points)).tolist() if len(points) else [],
+        _box(dim),
+        maxevals=budget,
+        seed=_seed(rng),
+    ).optimize()
 
 
 def biteopt(fun: Function, dim: int, budget: int, rng: np.random.Generator) -> None:
@@ -138,6 +143,7 @@ PEERS = {
     "rcmaes": Peer("minionpy", partial(minion, "RCMAES")),
     "arrde": Peer("minionpy", partial(minion, "ARRDE")),
     "rdex": Peer("minionpy", partial(minion, "RDEX")),
+    "lsrtde": Peer("minionpy", partial(minion, "LSRTDE")),
     "biteopt": Peer("fcmaes", biteopt),
     "scipy-de": Peer("scipy", differential_evolution),
     "minion-jso": Peer("minionpy", partial(minion, "jSO")),

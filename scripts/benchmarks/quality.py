@@ -1,19 +1,26 @@
 """Evaluations that optloom needs, against its peers. Needs `pip install -e '.[benchmarks]'`.
 
     python scripts/benchmarks/quality.py --setting main real-world --by function
+    python scripts/benchmarks/quality.py --setting coco cec2017 --records FOLDER
 
 Peers run once and are cached, which takes about an hour for all settings. Intervals are 95%, over problems.
+
+`coco` sets expected running times against those of COCO's archive. FOLDER holds a file SUITE.ALGORITHM.json for each
+of `RECORDS`, of the form {dimension: {function: [[target, expected running time or null], ...]}}.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import optloom
 import tyro
 from optloom.problems.arrays import Flags, Floats
-from optloom.rollout.reporting.statistics import bootstrap
+from optloom.problems.measures import log_speed_ups
+from optloom.rollout.reporting.statistics import bootstrap, expected_running_time
 from optloom.rollout.storage.results import Results
 from peer_cache import PeerRun, peer_runs
 from tables import Hits, checked_run, print_table, show
@@ -32,6 +39,16 @@ PRESET_PEERS = {
 LQ_MAX_DIM = 10  # Above it, pycma's lq-CMA-ES takes minutes for each run.
 REAL_WORLD_REPEATS = 5
 TIE = 1e-8
+# For each suite: its dimensions, the number of instances, and the archived algorithms.
+RECORDS = {
+    "bbob": ((5, 10, 20), 15, ("best-2009-16", "best-2009")),
+    "bbob-constrained": ((10,), 5, ("cobyla",)),
+    "bbob-noisy": ((10,), 5, ("ipop-saacm",)),
+    "bbob-mixint": ((10,), 5, ("pycma",)),
+}
+RECORD_BUDGET_PER_VARIABLE = 2000
+CEC2017_PEERS = ("rdex", "lsrtde", "arrde")
+CEC2017_DIMS, CEC2017_RUNS = (10, 30), 5
 
 
 @dataclass(frozen=True)
@@ -53,7 +70,9 @@ CONTESTS = {
     "cec2022": [Contest("cec2022", (10, 20), 12, "2000D")],
     "validation": [Contest("wide-validation", (5, 10), 60, "2000D", ("slsqp", "modcma-bipop"))],
 }
-Setting = Literal["main", "short", "long", "d2", "d40", "cec2022", "real-world", "presets", "validation"]
+Setting = Literal[
+    "main", "short", "long", "d2", "d40", "cec2022", "cec2017", "coco", "real-world", "presets", "validation"
+]
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,16 @@ class Options:
     """Chooses the instances: ioh's are numbered from 100 * seed + 1."""
     count: int | None = None
     """Only the first problems of each suite, for a quick look."""
+    records: Path | None = None
+    """coco: the folder of COCO's records."""
+    suites: tuple[Literal["bbob", "bbob-constrained", "bbob-noisy", "bbob-mixint"], ...] = tuple(RECORDS)
+    """coco: only these."""
+    dims: tuple[int, ...] = ()
+    """coco and cec2017: other dimensions."""
+    functions: tuple[int, ...] = ()
+    """coco and cec2017: only the functions of these numbers."""
+    instances: int | None = None
+    """coco: instances of each function, by default 15 for bbob and else 5. cec2017: runs, by default 5."""
     cached_only: bool = False
     """Run no peer: compare each on the problems that its cache holds."""
     workers: int | None = None
@@ -200,12 +229,101 @@ def real_world(options: Options) -> None:
     print_table(title, ["Problem", "optloom", *REAL_WORLD_PEERS], rows)
 
 
+def number_of(problem: optloom.Problem) -> int:
+    return int(problem.family.rpartition("-f")[2])
+
+
+def chosen_problems(suite: str, dim: int, instances: int, options: Options) -> list[optloom.Problem]:
+    count = instances * len({problem.family for problem in optloom.suite(suite, dims=[dim])})
+    problems = optloom.suite(suite, count=count, dims=[dim], seed=options.seed)
+    return [problem for problem in problems if not options.functions or number_of(problem) in options.functions]
+
+
+def record_logs(results: Results, places: Sequence[int], record: list[list[float | None]], calls: int) -> Floats:
+    """On one function, the log of the record's time over ours, for each target that either reaches in the budget."""
+    targets, theirs = np.nan_to_num(np.array(record, dtype=float).T, nan=np.inf)
+    keys = [(place, repeat) for place in places for repeat in range(results.shape[1])]
+    hits = np.array([results.trace(*key).hits(results.problems[key[0]].optimum, targets) for key in keys])
+    ours = calls * expected_running_time(hits, results.evaluations[places])
+    dim = results.problems[places[0]].dim
+    within = np.minimum(ours, theirs) <= (budget := RECORD_BUDGET_PER_VARIABLE * dim)
+    return log_speed_ups(ours[within], theirs[within], dim, budget)
+
+
+def read_record(suite: str, algorithm: str, dim: int, options: Options) -> dict[str, list[list[float | None]]]:
+    if options.records is None or not (path := options.records / f"{suite}.{algorithm}.json").is_file():
+        raise SystemExit(f"coco needs --records, a folder that holds {suite}.{algorithm}.json")
+    if str(dim) not in (record := json.loads(path.read_text())):
+        raise SystemExit(f"{path} has the dimensions {', '.join(record)}, not {dim}")
+    return record[str(dim)]
+
+
+def against_records(options: Options) -> None:
+    """COCO counts a call of the constraints as an evaluation, so there a point costs two."""
+    rows, breakdowns = [], []
+    for suite in options.suites:
+        dims, instances, algorithms = RECORDS[suite]
+        for dim in options.dims or dims:
+            records = {algorithm: read_record(suite, algorithm, dim, options) for algorithm in algorithms}
+            if not (problems := chosen_problems(suite, dim, options.instances or instances, options)):
+                continue
+            calls = 2 if problems[0].constraints else 1
+            results = run_ours(problems, options, budget=RECORD_BUDGET_PER_VARIABLE * dim // calls)
+            numbers = np.array(list(map(number_of, problems)))
+            for algorithm, record in records.items():
+                logs = {
+                    number: record_logs(results, np.flatnonzero(numbers == number), record[str(number)], calls)
+                    for number in np.unique(numbers)
+                    if str(number) in record
+                }
+                totals, counts = np.array([(own.sum(), len(own)) for own in logs.values()]).T
+                speed_up, seconds = show(np.exp(bootstrap(totals, counts))), f"{results.seconds.sum():.0f}"
+                rows.append([suite, dim, algorithm, len(logs), f"{counts.sum():.0f}", speed_up, seconds])
+                cells = [f"f{number} {np.exp(own.mean()):.2f}" for number, own in logs.items() if len(own)]
+                breakdowns.append([suite, dim, algorithm, ", ".join(cells)])
+    heads = ["Suite", "D", "Record"]
+    print_table("Against COCO's records", [*heads, "Functions", "Targets", "Speed-up", "Seconds in episodes"], rows)
+    if options.by:
+        print_table("Speed-up by function", [*heads, ""], breakdowns)
+
+
+def cec2017(options: Options) -> None:
+    """As the competition ranks: by the mean final error on each function, where 1e-8 or less is 0."""
+    names, runs, rows = ["optloom", *CEC2017_PEERS], options.instances or CEC2017_RUNS, []
+    for dim in options.dims or CEC2017_DIMS:
+        problems = chosen_problems("cec2017", dim, 1, options)
+        results = run_ours(problems, options, repeats=runs)
+        costs, seconds = [results.best_cost], [results.seconds.sum()]
+        for peer in CEC2017_PEERS:
+            terms = {"workers": options.workers, "cached_only": options.cached_only}
+            repeats = [peer_runs(peer, problems, None, repeat=repeat, **terms) for repeat in range(runs)]
+            costs.append(np.array([[final_cost(run) for run in own] for own in repeats]).T)
+            seconds.append(sum(run.seconds for own in repeats for run in own))
+        errors = np.array(costs) - np.array([[problem.optimum] for problem in problems])
+        means = np.where(errors > TIE, errors, 0).mean(axis=2).T
+        table = np.array([ranks(row, None) for row in means])
+        place = 1 + np.count_nonzero(table.mean(axis=0) < table[:, 0].mean())
+        rows.append([dim, len(problems), *(show(bootstrap(column)) for column in table.T), f"{place} of {len(names)}"])
+        rows[-1].append(" / ".join(f"{own:.0f}" for own in seconds))
+        if options.by:
+            cells = [
+                [problem.family, *(f"{mean:.3g}" for mean in row)] for problem, row in zip(problems, means, strict=True)
+            ]
+            print_table(f"cec2017, D = {dim}: mean final error", ["Function", *names], cells)
+    title = f"cec2017, budget 10000D: mean rank by the mean final error of {runs} runs"
+    print_table(title, ["D", "Functions", *names, "optloom's place", "Seconds"], rows)
+
+
 def main(options: Options) -> None:
     for setting in options.setting:
         if setting == "real-world":
             real_world(options)
         elif setting == "presets":
             presets(options)
+        elif setting == "coco":
+            against_records(options)
+        elif setting == "cec2017":
+            cec2017(options)
         for contest in CONTESTS.get(setting, []):
             against_peers(contest, options)
 

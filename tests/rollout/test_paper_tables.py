@@ -38,7 +38,7 @@ def test_each_function_has_its_mean_deviation_and_mark(saved):
         assert [float(second[name]) for name in ("mean", "deviation")] == pytest.approx(
             [errors[1].mean(), errors[1].std(ddof=1)]
         )
-        p = stats.mannwhitneyu(errors[1], errors[0]).pvalue
+        p = stats.mannwhitneyu(errors[1], errors[0], method=stats.PermutationMethod()).pvalue
         assert float(second["p"]) == pytest.approx(p) and first["p"] == ""
         assert (second["verdict"] == "better") == (p < 0.05 and np.median(errors[1]) < np.median(errors[0]))
     assert second["run"] == f"'{LABELS[1]}"

@@ -75,7 +75,10 @@ def test_gaps_are_relative_and_a_best_known_cost_can_be_beaten():
     assert [(row["gap"], row["routes"]) for row in read_csv("run/results.csv")][2] == ("-12.5", "1")
     assert "-12.50%" in results.summary()
     assert optloom.compare("run").standings[0].gap == pytest.approx(-0.5 / 3)
-    assert EventAccumulator("run/tensorboard").Reload().Scalars("4_median_gap_percent/a (number 0)")[-1].value == 12
+    assert (
+        EventAccumulator("run/tensorboard").Reload().Scalars("5_median_gap_percent_by_problem/a (number 0)")[-1].value
+        == 12
+    )
 
 
 def test_files_are_known_by_content_and_solutions_among_them_are_passed_over(capsys):

@@ -82,10 +82,10 @@ def test_the_folder_holds_the_run(tmp_path, assert_same_results):
     assert json.loads((tmp_path / "settings.json").read_text())["versions"]["numpy"] == np.__version__
 
     board = read_board(tmp_path)
-    assert board.Scalars("1_progress/mean_reward")[-1].value == pytest.approx(results.reward.mean())
-    reached = board.Scalars("2_convergence/D3_reached")[-1]
+    assert board.Scalars("8_episodes_so_far/mean_reward")[-1].value == pytest.approx(results.reward.mean())
+    reached = board.Scalars("1_targets_reached/D3, by evaluations")[-1]
     assert (reached.step, reached.value) == (200, pytest.approx(np.isfinite(results.hits).mean()))
-    assert board.Histograms("5_episodes/reward")[0].histogram_value.num == 6
+    assert board.Histograms("7_episodes/reward")[0].histogram_value.num == 6
     shown = board.Tensors("run/1_summary")[0].tensor_proto.string_val[0].decode()
     assert "&lt;script&gt;" in shown
     assert "<script>" not in shown
@@ -96,10 +96,10 @@ def test_tensorboard_does_not_grow_with_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(charts, "_EPISODES", 20)
     optloom.run("generated", count=200, dims=[2], out=tmp_path, **QUICK | {"budget": 10})
     board = read_board(tmp_path)
-    assert len(board.Scalars("1_progress/mean_reward")) == 10
-    assert len(board.Scalars("3_by_problem_number/mean_reward")) == 20
-    assert 15 <= board.Histograms("5_episodes/reward")[0].histogram_value.num <= 25
-    assert sum(tag.startswith("4_") for tag in board.Tags()["scalars"]) == 24
+    assert len(board.Scalars("8_episodes_so_far/mean_reward")) == 10
+    assert len(board.Scalars("6_by_problem_number/reward")) == 20
+    assert 15 <= board.Histograms("7_episodes/reward")[0].histogram_value.num <= 25
+    assert sum(tag.startswith("5_") for tag in board.Tags()["scalars"]) == 24
 
 
 def test_failures_are_named_and_left_out_of_means(tmp_path):
