@@ -11,6 +11,7 @@ from typing import Any
 from .benchmarks import cec2017, coco_suites
 from .benchmarks.generator import GENERATED_DIMS, generated_problem
 from .benchmarks.ioh_suites import ioh_problem
+from .benchmarks.practical import PRACTICAL_DIMS, practical_problem
 from .benchmarks.wide import WIDE_DIMS, wide_problem
 from .budgets import DEFAULT_BUDGET_PER_VARIABLE, read_budget
 from .data_files import read_data_files
@@ -51,6 +52,11 @@ def _wide(split: str, count: int) -> Recipe:
     return Recipe(summary, partial(wide_problem, split), WIDE_DIMS, count, per_dim=False)
 
 
+def _practical(split: str, count: int) -> Recipe:
+    summary = f"small budgets, choices, rounding, noise, constraints, residuals: the {split} families"
+    return Recipe(summary, partial(practical_problem, split), PRACTICAL_DIMS, count, per_dim=False)
+
+
 def _ioh(name: str, summary: str, count: int) -> Recipe:
     allowed = range(2, _MAX_ROTATED_DIM + 1)
     return Recipe(summary, partial(ioh_problem, name), (5, 10, 20), count, allowed_dims=allowed, max_seed=_MAX_IOH_SEED)
@@ -78,6 +84,9 @@ RECIPES = {
     "wide-train": _wide("train", 100_000),
     "wide-validation": _wide("validation", 500),
     "wide-test": _wide("test", 500),
+    "practical-train": _practical("train", 100_000),
+    "practical-validation": _practical("validation", 500),
+    "practical-test": _practical("test", 500),
     "bbob": _ioh("bbob", "the 24 noiseless BBOB functions, from ioh", 48),
     "ma-bbob": _ioh("ma-bbob", "affine mixes of BBOB functions, from ioh", 20),
     "bbob-noisy": _coco("bbob-noisy", "30 noisy functions, scored without their noise", (5, 10, 20), _COCO_DIMS),

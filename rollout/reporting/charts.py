@@ -104,7 +104,7 @@ def _convergence(board: "Board", results: Results) -> None:
         reached(f"{name}, by {kind.steps}", marks[name], errors)
         median(f"2_median_{{}}/{name}, by {kind.steps}", marks[name], errors)
     for family in by_family.keys() & families.keys() if len(by_family) > 1 else ():
-        median(f"3_median_{{}}_by_family/{printable(family, 60)}, {_BY_PERCENT}", _PERCENTS, by_family[family])
+        median(f"3_median_{{}}_by_family, {_BY_PERCENT}/{printable(family, 60)}", _PERCENTS, by_family[family])
 
 
 def _islands(board: "Board", overview: Overview) -> None:
@@ -112,7 +112,7 @@ def _islands(board: "Board", overview: Overview) -> None:
     shares = overview.shares([episode.budget * np.arange(101) / 100 for episode in overview.episodes])
     running = shares.any(axis=1)
     for name, own in zip(overview.names, shares[running].T, strict=True):
-        _curve(board, f"4_operator_use/{printable(name, 90)}, {_BY_PERCENT}", _PERCENTS[running], own)
+        _curve(board, f"4_operator_use, {_BY_PERCENT}/{printable(name, 90)}", _PERCENTS[running], own)
 
 
 def _problems(board: "Board", results: Results) -> None:

@@ -196,7 +196,8 @@ class Overview:
             by_family = [[name, *(f"{gain:.0%}" if gain else "" for gain in row[1:])] for name, row in gains.items()]
             parts = [
                 table(self.island_rows()),
-                table([["gain by island", *map(str, range(1, len(self.names)))], *by_family]) * (len(gains) > 1),
+                table([["gain by island", *map(str, range(1, len(self.names)))], *by_family])
+                * (len(gains) > 1 and len(self.names) > 2),
                 "\n".join(f"{line}  {printable(row[-1], 2000)}" for line, row in lines),
                 table(self.feature_rows()),
             ]

@@ -138,7 +138,8 @@ class PipelineSolver(Solver[Problem]):
         """Under `feature_names`. The ELA features come last, as they may be left out."""
         features = sample_features(sample, budget, self._added)
         if 0 < sample.x.shape[1] <= MAX_ELA_DIM:
-            features = np.append(features, list(ela(sample.x, sample.values[:, 0], seed=seed).values()))
+            spread = sample.without_probes
+            features = np.append(features, list(ela(spread.x, spread.values[:, 0], seed=seed).values()))
         return features
 
     def _ask(self, features: Floats, sample: Sample, budget: int) -> Pipeline:

@@ -9,18 +9,27 @@ Peers run once and are cached, which takes about an hour for all settings. Inter
 of `RECORDS`, of the form {dimension: {function: [[target, expected running time or null], ...]}}.
 """
 
+import copy
 import json
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import update_wrapper
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import optloom
 import tyro
+from optloom.agents.solver import SolverOptions
+from optloom.operators import episode_seed
 from optloom.problems.arrays import Flags, Floats
-from optloom.problems.measures import log_speed_ups
+from optloom.problems.measures import Trace, log_speed_ups
+from optloom.rollout.cluster import workers_pool
 from optloom.rollout.reporting.statistics import bootstrap, expected_running_time
+from optloom.rollout.run.function_solvers import PipelineSolver
 from optloom.rollout.storage.results import Results
 from peer_cache import PeerRun, peer_runs
 from tables import Hits, checked_run, print_table, show
@@ -239,13 +248,32 @@ def chosen_problems(suite: str, dim: int, instances: int, options: Options) -> l
     return [problem for problem in problems if not options.functions or number_of(problem) in options.functions]
 
 
-def record_logs(results: Results, places: Sequence[int], record: list[list[float | None]], calls: int) -> Floats:
+def coco_episode(problem: optloom.Problem, repeat: int, options: Options) -> tuple[dict[str, Trace], int, float]:
+    """Traces of the error, the evaluations and the CPU seconds, all as COCO counts them.
+
+    There a call of the constraints is an evaluation too. And its error adds a point's violations to its excess cost,
+    so that a nearly feasible point can hit a target; ours takes only feasible ones.
+    """
+    calls, batches, watched = 2 if problem.constraints else 1, [], copy.copy(problem)
+    if problem.constraints:
+        watched.fun = update_wrapper(lambda x: batches.append(x.copy()) or problem.fun(x), problem.fun, updated=())
+    solver = PipelineSolver(SolverOptions(options.pipeline, options.policy))
+    began, seed = time.process_time(), episode_seed(options.seed, problem.identity, repeat)
+    solved = solver.solve(watched, RECORD_BUDGET_PER_VARIABLE * problem.dim // calls, seed)
+    traces = {"": Trace(calls * solved.trace.evaluations, solved.trace.costs - problem.optimum)}
+    if batches:
+        values = problem.evaluate(np.vstack(batches))
+        errors = np.maximum(values[:, 0] - problem.optimum, 0) + np.maximum(-values[:, 1:], 0).sum(axis=1)
+        lowest, first = np.unique(np.minimum.accumulate(errors), return_index=True)
+        traces = {"": Trace(calls * (first[::-1] + 1), lowest[::-1]), ", by feasible points alone": traces[""]}
+    return traces, calls * solved.steps, time.process_time() - began
+
+
+def record_logs(episodes: Sequence[tuple[Trace, int]], record: list[list[float | None]], dim: int) -> Floats:
     """On one function, the log of the record's time over ours, for each target that either reaches in the budget."""
     targets, theirs = np.nan_to_num(np.array(record, dtype=float).T, nan=np.inf)
-    keys = [(place, repeat) for place in places for repeat in range(results.shape[1])]
-    hits = np.array([results.trace(*key).hits(results.problems[key[0]].optimum, targets) for key in keys])
-    ours = calls * expected_running_time(hits, results.evaluations[places])
-    dim = results.problems[places[0]].dim
+    hits = np.array([trace.hits(0.0, targets) for trace, _ in episodes])
+    ours = expected_running_time(hits, np.array([spent for _, spent in episodes]))
     within = np.minimum(ours, theirs) <= (budget := RECORD_BUDGET_PER_VARIABLE * dim)
     return log_speed_ups(ours[within], theirs[within], dim, budget)
 
@@ -259,30 +287,27 @@ def read_record(suite: str, algorithm: str, dim: int, options: Options) -> dict[
 
 
 def against_records(options: Options) -> None:
-    """COCO counts a call of the constraints as an evaluation, so there a point costs two."""
     rows, breakdowns = [], []
-    for suite in options.suites:
-        dims, instances, algorithms = RECORDS[suite]
-        for dim in options.dims or dims:
-            records = {algorithm: read_record(suite, algorithm, dim, options) for algorithm in algorithms}
-            if not (problems := chosen_problems(suite, dim, options.instances or instances, options)):
-                continue
-            calls = 2 if problems[0].constraints else 1
-            results = run_ours(problems, options, budget=RECORD_BUDGET_PER_VARIABLE * dim // calls)
-            numbers = np.array(list(map(number_of, problems)))
-            for algorithm, record in records.items():
-                logs = {
-                    number: record_logs(results, np.flatnonzero(numbers == number), record[str(number)], calls)
-                    for number in np.unique(numbers)
-                    if str(number) in record
-                }
-                totals, counts = np.array([(own.sum(), len(own)) for own in logs.values()]).T
-                speed_up, seconds = show(np.exp(bootstrap(totals, counts))), f"{results.seconds.sum():.0f}"
-                rows.append([suite, dim, algorithm, len(logs), f"{counts.sum():.0f}", speed_up, seconds])
-                cells = [f"f{number} {np.exp(own.mean()):.2f}" for number, own in logs.items() if len(own)]
-                breakdowns.append([suite, dim, algorithm, ", ".join(cells)])
+    for suite, dim in [(suite, dim) for suite in options.suites for dim in options.dims or RECORDS[suite][0]]:
+        _, instances, algorithms = RECORDS[suite]
+        records = {algorithm: read_record(suite, algorithm, dim, options) for algorithm in algorithms}
+        problems = chosen_problems(suite, dim, options.instances or instances, options)
+        jobs = [(problem, repeat, options) for problem in problems for repeat in range(options.repeats)]
+        episodes, seconds = defaultdict(lambda: defaultdict(list)), 0.0
+        with workers_pool(options.workers) as pool:
+            for (problem, *_), (traces, spent, own) in zip(jobs, pool.map(coco_episode, jobs), strict=True):
+                seconds += own
+                for measure, trace in traces.items():
+                    episodes[measure][str(number_of(problem))].append((trace, spent))
+        for (algorithm, record), (measure, ours) in product(records.items(), episodes.items()):
+            logs = {number: record_logs(ours[number], record[number], dim) for number in ours if number in record}
+            totals, counts = np.array([(own.sum(), len(own)) for own in logs.values()]).reshape(-1, 2).T
+            speed_up = show(np.exp(bootstrap(totals, counts))) if counts.any() else "-"
+            rows.append([suite, dim, algorithm + measure, len(logs), f"{counts.sum():.0f}", speed_up, f"{seconds:.0f}"])
+            cells = [f"f{number} {np.exp(own.mean()):.2f}" for number, own in logs.items() if len(own)]
+            breakdowns.append([*rows[-1][:3], ", ".join(cells)])
     heads = ["Suite", "D", "Record"]
-    print_table("Against COCO's records", [*heads, "Functions", "Targets", "Speed-up", "Seconds in episodes"], rows)
+    print_table("Against COCO's records", [*heads, "Functions", "Targets", "Speed-up", "CPU seconds"], rows)
     if options.by:
         print_table("Speed-up by function", [*heads, ""], breakdowns)
 

@@ -171,7 +171,7 @@ def test_older_folders_say_what_they_lack(sample, says, tmp_path, capsys):
 def test_tensorboard_puts_quality_first_and_shows_the_islands(run):
     board = EventAccumulator(str(run.folder / "tensorboard"), {"scalars": 0}).Reload()
     tags = sorted(board.Tags()["scalars"])
-    groups = list(dict.fromkeys(tag.partition("/")[0] for tag in tags))
+    groups = list(dict.fromkeys(tag.partition("/")[0].partition(",")[0] for tag in tags))
     assert groups[:4] == [
         "1_targets_reached",
         "2_median_log10_error",
@@ -182,7 +182,7 @@ def test_tensorboard_puts_quality_first_and_shows_the_islands(run):
         np.isfinite(run.hits).mean()
     )
     errors = np.log10(np.maximum(run.best_cost[14] - run.problems[14].optimum, 1e-8))
-    assert board.Scalars(f"{groups[2]}/bbob-f15, by % of budget")[-1].value == pytest.approx(np.median(errors))
+    assert board.Scalars(f"{groups[2]}, by % of budget/bbob-f15")[-1].value == pytest.approx(np.median(errors))
     shares = [[event.value for event in board.Scalars(tag)] for tag in tags if tag.startswith("4_")]
     np.testing.assert_allclose(np.sum(shares, axis=0), 1, rtol=1e-5)
     assert b"found the best" in board.Tensors("run/2_islands_and_designs")[0].tensor_proto.string_val[0]
