@@ -288,7 +288,7 @@ def read_record(suite: str, algorithm: str, dim: int, options: Options) -> dict[
 
 def against_records(options: Options) -> None:
     rows, breakdowns = [], []
-    for suite, dim in [(suite, dim) for suite in options.suites for dim in options.dims or RECORDS[suite][0]]:
+    for suite, dim in [(name, size) for name in options.suites for size in options.dims or RECORDS[name][0]]:
         _, instances, algorithms = RECORDS[suite]
         records = {algorithm: read_record(suite, algorithm, dim, options) for algorithm in algorithms}
         problems = chosen_problems(suite, dim, options.instances or instances, options)
