@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .rollout.minimize import Optimizer as Optimizer
     from .rollout.minimize import least_squares as least_squares
     from .rollout.minimize import minimize as minimize
+    from .rollout.minimize.optuna_sampler import OptunaSampler as OptunaSampler
     from .rollout.reporting.comparison import compare as compare
     from .rollout.reporting.explain import explain as explain
     from .rollout.reporting.exports import export as export
@@ -37,6 +38,7 @@ _HOMES = {
     "Integer": ".problems.variables",
     "Knob": ".operators",
     "Optimizer": ".rollout.minimize",
+    "OptunaSampler": ".rollout.minimize.optuna_sampler",
     "Pipeline": ".operators",
     "Problem": ".problems",
     "Real": ".problems.variables",

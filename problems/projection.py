@@ -16,6 +16,7 @@ _NEWTON_STEPS, _BISECTIONS, _STARTS = 20, 30, 50
 _OVERSHOOT = 1e-3  # of a curved constraint's shortfall, so that Newton's steps end inside it
 _DIFFERENCE = 1e-7  # of a variable's range
 _MILP_NODES = 10_000
+_REMEMBERED_BYTES = 2**24
 
 
 class _Box(NamedTuple):
@@ -38,6 +39,7 @@ class Projection:
         self._A, self._b, self._equal = (np.concatenate(part) for part in zip(empty, *rows, strict=True))
         for i in np.flatnonzero(space.unordered & self._A.any(axis=0)):
             raise InputError(f"a LinearConstraint weighs {space.label(int(i))}, whose values have no order")
+        self._moves: dict[bytes, Floats] = {}  # A search of integers comes back to the same points.
         self._inexact = self._A[:, space.free & ~space.whole].any(axis=1)
 
     @classmethod
@@ -100,6 +102,16 @@ class Projection:
         return _Box(lower, upper, (stop / 2 - start / 2) * np.where(space.log, point, 1) * ~space.unordered)
 
     def _move(self, space: Space, point: Floats, lower: Floats, upper: Floats) -> Floats:
+        if not space.integer.all():
+            return self._moved_or_retreated(space, point, lower, upper)
+        key = np.concatenate([point, lower, upper, space.lower, space.upper]).tobytes()
+        if len(self._moves) * len(key) > _REMEMBERED_BYTES:
+            self._moves.clear()
+        if key not in self._moves:
+            self._moves[key] = self._moved_or_retreated(space, point, lower, upper)
+        return self._moves[key]
+
+    def _moved_or_retreated(self, space: Space, point: Floats, lower: Floats, upper: Floats) -> Floats:
         anchor = self.anchor
         if (found := self._moved(point, self._box(space, point, lower, upper))) is not None:
             return found

@@ -13,7 +13,9 @@ from .evaluations import NO_IDS
 from .log import TOLD
 from .seeds import stream
 
-_SPARE = "start(radius=0.1) > cma > ipop"
+# The spare islands: a Gaussian process while evaluations are few, and then as many evolution strategies as it takes.
+_MODEL, _MODEL_UNTIL, _MODEL_MOST_DIM = "start > gp(until=1000000)", 500, 50
+_STRATEGY = "start(radius=0.1) > cma > ipop"
 _NO_VALUES = np.empty((0, 1))
 _STREAM = 2**32  # beyond those of all islands
 _NEARBY, _TRIES = 0.05, 100
@@ -34,7 +36,7 @@ class Dispatcher:
         self._owners: dict[int, tuple[Driver, int]] = {}
         self._queue, self._spare_queue = deque[int](), deque[int]()
         self._spares: list[Driver] = []
-        self._space, self._longest, self._spares_made = episode.space, 1, 0
+        self._space, self._modelled, self._longest, self._spares_made = episode.space, True, 1, 0
         self._own, self._missing, self._others = episode.own_ids, set(episode.own_ids.tolist()), list[int]()
         ids = NO_IDS if episode.done else episode.asked
         self._enter(ids, None if len(self._own) else episode.driver, self._queue)
@@ -138,12 +140,14 @@ class Dispatcher:
         episode = self._episode
         if (id := self._pop(self._spare_queue)) is not None or not episode.driver:
             return id
-        if episode.space is not self._space:
-            self._space, self._spares = episode.space, []
+        modelled = self._log.spent < _MODEL_UNTIL and episode.space.free_dim <= _MODEL_MOST_DIM
+        if episode.space is not self._space or modelled != self._modelled:
+            self._space, self._modelled, self._spares = episode.space, modelled, []
         for place in range(len(self.out) + 1):
             if place == len(self._spares):
                 self._spares_made += 1
-                self._spares.append(episode.new_driver(Pipeline.parse(_SPARE), spare=self._spares_made))
+                pipeline = Pipeline.parse(_MODEL if modelled and not place else _STRATEGY)
+                self._spares.append(episode.new_driver(pipeline, spare=self._spares_made))
             if self._pull(self._spares[place], self._spare_queue) != tables.BLOCKED or not self._log.has_room:
                 break
         return self._pop(self._spare_queue)

@@ -125,7 +125,7 @@ def _usable(log: Evaluations) -> Entries:
 
 def _candidates(log: Evaluations, count: int) -> Candidates | None:
     usable = _usable(log)
-    return promising(usable, count) if len(usable.ids) else None
+    return promising(usable, log.choices, count) if len(usable.ids) else None
 
 
 def _standing(values: Floats, prior: float) -> tuple[bool, float, float]:

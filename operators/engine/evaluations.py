@@ -69,6 +69,7 @@ class Evaluations:
             space.to_box(np.full(space.free_dim, 0.5)),
             (space.table.copy(), space.unit_steps, space.choices.copy()),
         )
+        self.choices = space.choices
         self.log, self.address = open_log(budget, batch, axes, centre, capacity, recall, combinations)
 
     @property

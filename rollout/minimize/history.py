@@ -6,6 +6,7 @@ import numpy as np
 
 from ...operators.engine.evaluations import Entries, Evaluations
 from ...operators.engine.log import TOLD
+from ...problems.arrays import Ints
 from ...problems.constraints import is_failure
 from ...problems.space import Space
 
@@ -13,11 +14,11 @@ LONGEST = 2**16  # evaluations
 
 
 class History:
-    """Of the evaluations that the log holds now, after the `known` ones. It reads them only on need."""
+    """Of the evaluations that the log holds now, but the `known` and `pending` ones. It reads them only on need."""
 
-    def __init__(self, log: Evaluations, space: Space, known: int) -> None:
+    def __init__(self, log: Evaluations, space: Space, known: int, pending: Ints) -> None:
         self._source: Evaluations | Entries = log
-        self._space, self._known, self._end = space, known, log.next_id
+        self._space, self._known, self._pending, self._end = space, known, pending, log.next_id
 
     def taken(self) -> Self:
         """With its own copy, so that the log can go."""
@@ -28,7 +29,7 @@ class History:
     def columns(self) -> dict[str, Any]:
         kept, space = self.taken()._source, self._space
         assert isinstance(kept, Entries)
-        told = kept.status >= TOLD
+        told = (kept.status >= TOLD) & ~np.isin(kept.ids, self._pending)
         points, values = kept.points[told], kept.values[told]
         named = space.variables.named(points) if space.variables else {f"x{i}": x for i, x in enumerate(points.T)}
         own = {"evaluation": kept.ids[told] - self._known + 1, "cost": values[:, 0]}

@@ -1,18 +1,16 @@
 """Finds which pending point a told one stands for."""
 
+from collections.abc import Callable
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...operators.engine.episode import Episode
 from ...operators.engine.log import TOLD
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.errors import InputError
 from ...problems.space import Space
 from .journal import ASKED, PICKED, ROUNDED
-
-if TYPE_CHECKING:
-    from .study import Study
 
 _NEAR = 0.05  # of each variable's range
 _SINGLE = 2.0**-23  # What single precision may change.
@@ -33,14 +31,14 @@ def is_near(space: Space, asked: Floats, told: Floats) -> Flags:
 class PendingPoints:
     """With `repeats`, a point may be told again."""
 
-    def __init__(self, study: "Study", repeats: bool) -> None:
-        self._study, self._repeats = study, repeats
+    def __init__(self, episode: Episode, pending: Callable[[], tuple[Ints, Floats]], repeats: bool) -> None:
+        self._episode, self._pending, self._repeats = episode, pending, repeats
         self.renew()
 
     def renew(self) -> None:
         self._ids: dict[bytes, list[int]] = {}
         self._keys: dict[int, bytes] = {}
-        self.note(*self._study.pending())
+        self.note(*self._pending())
 
     def note(self, ids: Ints, points: Floats) -> None:
         for id, key in zip(ids.tolist(), _point_keys(points), strict=True):
@@ -67,8 +65,8 @@ class PendingPoints:
             ids.append(same[used[key]] if used[key] < len(same) else -1)
         if min(ids) >= 0:
             return np.array(ids), None
-        space, origins = self._study.episode.space, [ASKED] * len(ids)
-        waiting, asked = self._study.pending()
+        space, origins = self._episode.space, [ASKED] * len(ids)
+        waiting, asked = self._pending()
         for row in [row for row, id in enumerate(ids) if id < 0]:
             point = points[row]
             near = np.flatnonzero(
@@ -89,7 +87,7 @@ class PendingPoints:
         return np.array(ids), origins
 
     def _is_told(self, point: Floats, before: Floats) -> bool:
-        kept = self._study.episode.log.entries()
+        kept = self._episode.log.entries()
         return bool((np.vstack([kept.points[kept.status >= TOLD], before]) == point).all(axis=1).any())
 
 

@@ -44,6 +44,8 @@ class Optimizer:
     300
     """
 
+    _estimates = True
+
     def __init__(
         self,
         bounds: Any,
@@ -76,10 +78,11 @@ class Optimizer:
             noisy=noisy,
             journal=journal,
             projection=Projection.of(space, self._constraints),
+            estimates=self._estimates,
         )
         self._closed = self._failed = False
         self._lock = threading.RLock()
-        self._pending = PendingPoints(self._study, repeats=bool(noisy))
+        self._pending = PendingPoints(self._study.episode, self._study.pending, repeats=bool(noisy))
         self._inherited = self._study.pending(out_only=True)[0]  # from the run that wrote the journal
         self._close_if_over()
 

@@ -58,6 +58,7 @@ class Study:
         projection: Projection | None,
         objective: CompiledObjective | None = None,
         residuals: bool = False,
+        estimates: bool = True,
     ) -> None:
         self.budget = read_budget(DEFAULT_BUDGET_PER_VARIABLE * space.dim if budget is None else budget, space.dim)
         self.target = None if target is None else read_real("the target", target)
@@ -84,7 +85,7 @@ class Study:
             objective=objective,
             keep=LONGEST,
             projection=projection,
-            estimates=True,
+            estimates=estimates,
         )
         self.journal = None if journal is None else Journal(journal, space)
         try:
@@ -193,7 +194,8 @@ class Study:
         fields["controller"] = steering if callable(steering) else steering is not None
         assert outcome.islands
         designs = self._designs or [Design(str(outcome.pipeline), episode.started_at)] * bool(outcome.pipeline)
-        history = History(episode.log, self.space, self._known)
+        pending = np.fromiter(self.dispatcher.points, np.int64) if self.dispatcher else self.pending()[0]
+        history = History(episode.log, self.space, self._known, pending)
         return Result.of(
             fields,
             history if stop == Status.RUNNING else history.taken(),

@@ -1,11 +1,12 @@
 import json
 import os
+import time
 import uuid
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from optloom import minimize
+from optloom import Real, least_squares, minimize
 from optloom.problems import InputError
 
 BOX = [(-3, 4)] * 3
@@ -21,6 +22,23 @@ def bowl():
 def test_workers_change_no_result(assert_identical, extra):
     settings = {"budget": 60, "seed": 0} | extra
     assert_identical(minimize(bowl(), BOX, **settings), minimize(bowl(), BOX, workers=2, **settings))
+
+
+def test_workers_alone_never_wait_for_each_other(tmp_path):
+    def slow_once(p):
+        (tmp_path / uuid.uuid4().hex).touch()
+        while p["a"] == 0.25 and len(list(tmp_path.iterdir())) < 30:  # A batch would wait here for ever.
+            time.sleep(0.01)
+        return [p["a"] - 1, p["b"] - 2]
+
+    space, seen = {"a": Real(-3, 4), "b": Real(-3, 4)}, []
+    settings = {"x0": {"a": 0.25, "b": 0}, "budget": 40, "journal": tmp_path / "journal", "workers": 2}
+    stopped = least_squares(
+        slow_once, space, callback=lambda result: seen.append(result.nfev) or result.nfev > 32, **settings
+    )
+    assert "callback" in stopped.message and seen == list(range(1, 34)) and stopped.nfev == 34
+    result = least_squares(slow_once, space, **settings)
+    assert result.nfev == 40 and result.cost < 1e-2 and result.fun.tolist() == slow_once(result.x)
 
 
 def test_an_error_on_a_worker_arrives_and_the_journal_resumes(tmp_path, assert_identical):
