@@ -107,7 +107,7 @@ def test_a_rounded_point_stands_for_the_asked_one(rounded, tmp_path, assert_iden
 
 
 def test_a_point_picked_by_hand_counts_and_can_be_the_result():
-    optimizer = Optimizer(BOX, budget=30, seed=0)
+    optimizer = Optimizer(BOX, budget=30, seed=0, noisy=False)
     asked = optimizer.ask()
     optimizer.tell([[1.25, 1, 1], [-2, 3.9, 0]], [-1, 20])
     assert optimizer.ask().tolist() == asked.tolist()
