@@ -26,7 +26,7 @@ PRESETS = {
     "pso": "lhs | start(size=40) > pso > clip > greedy > collapse",
     "ga": "lhs | start(size=50) > sbx > polynomial > clip > truncation > stagnation",
     "nelder-mead": "lhs | start > nelder_mead > hop",
-    "trust-region": "lhs | start > trust_region > hop",
+    "trust-region": "lhs | start(radius=0.1) > trust_region > hop",
     "gp": "lhs | start > gp",
     "exchange": "lhs | start > exchange > hop",
     "random": "uniform | start(size=50) > scatter > clip > generational",
@@ -36,7 +36,7 @@ PRESETS = {
 _MODELS = "start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
 _AXES = "start(share=0.3, wait=10) > coordinates"
 _POPULATION = PRESETS["lsrtde"].replace("lhs | start(per_dim=18)", "start(per_dim=6, share=0.3)")
-_QUADRATICS, _EXCHANGES = "start > trust_region > hop", "start > exchange > hop"
+_QUADRATICS, _EXCHANGES = "start(radius=0.1) > trust_region > hop", "start > exchange > hop"
 _SURROGATE = _MODELS.partition(" | ")[2]
 MIXES = (
     f"{_MODELS} | {_AXES}",

@@ -17,9 +17,8 @@ from ..algebra import add_scaled, apply, cholesky, combine_rows, solve, solve_tr
 from ..common import copy_values, dot, ranking
 
 _GRADIENT_VARIANCE = 1e7  # Over the Hessian's. It stands for infinity, which would need an indefinite system.
-_ROUNDING, _WILD = 1e-14, 5.0
+_ROUNDING, _WILD = 1e-14, 10.0
 _LATEST = 1024  # evaluations that are searched for neighbours
-_NEAR = 2.5  # radii, within which the newer point is kept rather than the nearer
 
 
 class Interpolation(Struct):
@@ -64,7 +63,7 @@ def gather(model: Interpolation, log: Log, most: int) -> None:
                 d[count, k] = log.x[row, model.axes[k]] - model.centre[model.axes[k]]
             apply(model.T, d[count], z[count])
             distance = math.sqrt(dot(z[count], z[count])) / model.radius
-            ids[count], ranks[count] = id, distance if distance > _NEAR else -id
+            ids[count], ranks[count] = id, distance if distance > 1 else -id  # Within the region, the newest.
             count += 1e-4 < distance < 1e30  # Finite differences would crowd out the others.
     kept = ranking(ranks[:count])[:most]
     model.ids, model.d, model.z = np.empty(len(kept), np.int64), np.empty((len(kept), n)), np.zeros((len(kept), n))
@@ -83,7 +82,7 @@ def _similarity(product: float) -> float:
 
 @fast_kernel
 def factorise(model: Interpolation, log: Log, remainder: float) -> bool:
-    """A point whose cost differs _WILD times as steeply from the centre's as the median one counts for less."""
+    """A point well outside the region counts for less if its cost rises _WILD times as steeply as the median one's."""
     z, count = model.z, len(model.z)
     U, slopes, spans = np.empty((count, count)), np.empty(count), np.empty(count)
     for i in range(count):
@@ -96,7 +95,7 @@ def factorise(model: Interpolation, log: Log, remainder: float) -> bool:
     usual = slopes[ranking(slopes)[(count - 1) // 2]] if count else 0.0
     for i in range(count if usual > 0 else 0):
         excess = min(slopes[i] / (_WILD * usual), 1e30)
-        U[i, i] += (spans[i] * excess * (excess - 1)) ** 2 if excess > 1 else 0.0
+        U[i, i] += (spans[i] * excess * (excess - 1)) ** 2 if excess > 1 and spans[i] > 4 else 0.0
     model.U = U
     return cholesky(U, 0.0, U)
 

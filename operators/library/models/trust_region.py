@@ -14,22 +14,23 @@ from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Kno
 from ...engine.log import Log, row_of
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
-from ..algebra import combine_rows, trace
+from ..algebra import combine_rows, rescale, trace
 from ..common import copy_values, dot, fresh_trials
 from ..local.line_search import merit
+from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
 from .subproblem import Subproblem, adapt_metric, choose_step, length_of, set_metric
 
 MAX_DIM = 100
 _POOR, _GOOD = 0.1, 0.7  # Ratios of the actual gain to the predicted one.
-# Factors on the step's length that give the next radius: after a good step, a poor one and a failed evaluation.
-# If the models were in doubt, a poor step says little about the radius.
-_GROWTH, _SHRINKING, _AFTER_FAILURE, _IN_DOUBT = 2.0, 0.5, 0.75, 0.95
+# Factors on the step's length that give the next radius: after a good step, a poor one and a failed evaluation. If the
+# models were in doubt, a poor step says nothing about the radius. All these numbers were set on generated problems.
+_GROWTH, _SHRINKING, _AFTER_FAILURE, _LEAST_FACTOR = 3.0, 0.5, 0.75, 0.27
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.0, 1e-14
-# Variances of the gradient, where the Hessian's is 1. Above the first a poor step calls for a probe, above the second
-# any step does, and above the third one probe is not enough.
-_DOUBTFUL, _BLIND, _VERY_BLIND = 4.0, 300.0, 1000.0
-_PROBE_LENGTH = 0.7  # radii
+# Variances of the gradient, where the Hessian's is 1. Above the first a poor step calls for a probe, and above the
+# second any step does.
+_DOUBTFUL, _BLIND = 5.0, 100.0
+_PROBE_LENGTH = 0.2  # radii
 _POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
 _PENALTY_MARGIN = 1.5
 _GAUSS_NEWTON, _IGNORED = range(2)
@@ -42,6 +43,7 @@ class TrustRegionMemory(Subproblem):
     stumbled: bool  # The last step was poor.
     pace: float  # A fading sum of the gains.
     failures: int
+    idle: int  # Models in a row that were sure that no step gains.
 
 
 @kernel
@@ -72,6 +74,7 @@ def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, ro
     memory.gradients, memory.hessians = np.zeros((outputs, n)), np.zeros((outputs, n * n))
     memory.multipliers, memory.penalties = np.zeros(outputs - 1), np.zeros(outputs - 1)
     memory.errors, memory.stumbled, memory.pace, memory.failures = np.zeros(outputs), False, np.inf, 0
+    memory.idle = 0
     set_metric(memory, np.eye(n))
 
 
@@ -96,19 +99,22 @@ def _predict(memory: TrustRegionMemory, log: Log) -> float:
 
 @fast_kernel
 def _place(memory: TrustRegionMemory, z: Floats, length: float, trial: Floats) -> None:
-    """A point `length` radii along `z` or against it: downhill, unless the box is in the way."""
-    d = np.empty(len(z))
-    combine_rows(z, memory.B, d)
-    scale = length * memory.radius / math.sqrt(dot(z, z))
-    scale *= (-1 if dot(d, memory.gradients[0]) > 0 else 1) * (-1) ** memory.failures
-    ahead = behind = 0.0
-    for k in range(len(d)):
-        here = memory.centre[memory.axes[k]]
-        ahead += (min(max(here + scale * d[k], 0.0), 1.0) - here) ** 2
-        behind += (min(max(here - scale * d[k], 0.0), 1.0) - here) ** 2
+    """A point `length` radii along `z` or against it: downhill, unless the box is in the way or that side failed."""
+    n = len(z)
+    x, pull, steps, reached = np.empty(n), np.empty((1, n)), np.empty((2, n)), np.empty(2)
+    for k in range(n):
+        x[k] = memory.centre[memory.axes[k]]
+    combine_rows(z, memory.T, pull[0])
+    rescale(pull, length * memory.radius / math.sqrt(dot(z, z)))
+    for side in range(2):  # The nearest points of the box, in the region's own metric.
+        constrained_step(memory.B, x, np.zeros(1), pull, steps[side], np.empty(0))
+        reached[side] = abs(dot(pull[0], steps[side]))
+        rescale(pull, -1.0)
+    side = (int(dot(steps[0], memory.gradients[0]) > 0) + memory.failures) % 2
+    side ^= 2 * reached[side] < reached[1 - side]
     copy_values(memory.centre, trial)
-    for k in range(len(d)):
-        trial[memory.axes[k]] += (scale if 2 * ahead >= behind else -scale) * d[k]
+    for k in range(n):
+        trial[memory.axes[k]] += steps[side, k]
 
 
 @bare_kernel
@@ -136,10 +142,10 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
         if len(memory.residuals)
         else min(int(knobs.points * n), n * (n + 5) // 2)
     )
-    z, trial, idle = np.empty(n), fresh_trials(island, min(shared.batch, 2 * n)), 0
+    z, trial = np.empty(n), fresh_trials(island, min(shared.batch, 2 * n))
     while True:
         gather(memory, log, most)
-        if idle > 3 or _is_spent(island, knobs, memory) or not factorise(memory, log, knobs.remainder):
+        if memory.idle > 2 or _is_spent(island, knobs, memory) or not factorise(memory, log, knobs.remainder):
             return CONVERGED
         _draw(island, z)
         memory.doubt = least_certain(memory, z)
@@ -160,9 +166,7 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
                 trial[0, memory.axes[k]] += memory.step[k]
             break
         if memory.doubt < _DOUBTFUL:
-            memory.radius, idle = 0.1 * memory.radius, idle + 1
-            if abs(gain) < 1e-14 * abs(memory.values[0]) and memory.pace < 1e-9 * abs(memory.values[0]):
-                return CONVERGED
+            memory.radius, memory.idle = 0.1 * memory.radius, memory.idle + 1
         memory.stumbled = True
     for row in range(1, len(trial)):
         _draw(island, z)
@@ -190,12 +194,13 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
         promised = before - merit(memory.predicted, penalties)
         ratio, length = gain / promised, length_of(memory, memory.step)
         memory.stumbled = not ratio >= _POOR or promised <= 0
+        memory.idle *= memory.stumbled
         if failed:
-            memory.radius *= max(_AFTER_FAILURE * length, 0.3)
+            memory.radius *= max(_AFTER_FAILURE * length, _LEAST_FACTOR)
         elif memory.stumbled:
-            memory.radius *= max(_SHRINKING * min(length, 1.0), 0.1) if memory.doubt < _DOUBTFUL else _IN_DOUBT
+            memory.radius *= max(_SHRINKING * min(length, 1.0), _LEAST_FACTOR) if memory.doubt < _DOUBTFUL else 1.0
         else:
-            memory.radius *= max(_SHRINKING, length * (_GROWTH if ratio > _GOOD else 1.0))
+            memory.radius *= max(_LEAST_FACTOR, length * (_GROWTH if ratio > _GOOD else 1.0))
         for j in range(0 if failed else len(memory.errors)):
             memory.errors[j] = abs(island.trial_values[0, j] - memory.predicted[j])
         fading = 1 / (1 + len(memory.axes))
@@ -204,13 +209,13 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
         if ratio > _POOR:
             adapt_metric(memory, knobs.shaping)
     else:
-        memory.stumbled = memory.stumbled and memory.doubt > _VERY_BLIND
+        memory.stumbled = False
         memory.radius *= _SHRINKING if memory.failures > 1 else 1.0
     memory.radius = min(memory.radius, _LARGEST_RADIUS * math.sqrt(trace(memory.M)))
     for place in range(len(island.trial_ids)):
         row = row_of(log, island.trial_ids[place])
-        # Before any step has set the penalties, only the engine's order can weigh the constraints.
-        allowed = log.keys[row] < np.inf and (memory.pace < np.inf or log.keys[row] <= island.best_cost)
+        # The penalties suit the step that set them. A probe must be better in the engine's order too.
+        allowed = log.keys[row] < np.inf and (stepped or log.keys[row] <= island.best_cost)
         if allowed and merit(log.values[row], penalties) < merit(memory.values, penalties):
             _move_to(memory, log, row)
     island.x, island.cost = island.best_x.reshape((1, island.dim)).copy(), np.full(1, island.best_cost)
@@ -220,9 +225,9 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
     "search",
     memory=TrustRegionMemory,
     reads_constraints=True,
-    points=Knob(1.5, 50, 3, log=True, steered=False, values=(2.2, 8)),
-    remainder=Knob(1e-9, 10, 0.05, log=True, values=(1e-4, 0.5)),
-    shaping=Knob(0, 0.7, 0.3, designed=False),
+    points=Knob(1.5, 50, 4, log=True, steered=False, values=(2.5, 8)),
+    remainder=Knob(1e-9, 10, 0.001, log=True, values=(1e-5, 0.05)),
+    shaping=Knob(0, 0.7, 0.4, designed=False),
     patience=Knob(1, 1e4, 100, log=True, designed=False),
     residuals=Knob.choice("gauss_newton", "ignored", designed=False),
     until=Knob(1, 10**9, 300, integer=True, steered=False, values=(30, 100)),
