@@ -33,6 +33,7 @@ class SolverOptions(NamedTuple):
     baseline: str | Callable[..., Any] | None = None
     device: str = "cpu"
     time_limit: float | None = None  # seconds for each episode, after which the best so far is its result
+    has_budget: bool = False  # whether one was given, and is not just the problem's own
 
     def names(self, plural: str) -> tuple[str | None, str | os.PathLike[str]]:
         """The pipeline and the policy, for a kind that takes only their names."""

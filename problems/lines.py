@@ -1,8 +1,11 @@
 """The lines of an instance file, each of which can name itself in an error."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -43,19 +46,35 @@ class Line:
         return words
 
 
+def plain_stem(path: Path) -> str:
+    """The same for a file and its compressed form."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def text_lines(path: Path, encoding: str = "utf-8-sig", errors: str = "replace") -> Iterator[str]:
+    """With their ends. A name that ends in `.gz` is decompressed, and the limit holds for its content too."""
+    too_large, left = InputError(f"{path} is above the limit of {MAX_FILE_BYTES // 10**6} MB"), MAX_FILE_BYTES
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise too_large
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding=encoding, errors=errors
+        ) as file:
+            for line in iter(partial(file.readline, MAX_FILE_BYTES + 1), ""):
+                if (left := left - len(line)) < 0:
+                    raise too_large
+                yield line
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
 def read_lines(path: Path) -> Iterator[Line]:
     """Stripped, and without blank lines and # comments. Read on demand, so that an early fault ends the reading."""
     empty = True
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is above the limit of {MAX_FILE_BYTES // 10**6} MB")
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for number, raw in enumerate(file, 1):
-                if (text := raw.strip()) and text[0] != "#":
-                    empty = False
-                    yield Line(path, number, text)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    for number, raw in enumerate(text_lines(path), 1):
+        if (text := raw.strip()) and text[0] != "#":
+            empty = False
+            yield Line(path, number, text)
     if empty:
         raise InputError(f"{path} is empty")
 

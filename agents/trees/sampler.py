@@ -11,7 +11,7 @@ from ...problems.packets.nodes import Nodes
 from ..nn.decoding import FORBIDDEN_LOGIT, decode, sampler
 from ..nn.storage import Arrays
 from .forests import ACTION, UNBUILT, branching_returns, charge_for_unbuilt, rows_for
-from .lookahead import GROUP_ACTION, GROWTH, MOVES, PRESSURE, Outlook, Singles, look_ahead
+from .lookahead import GROUP_ACTION, GROWTH, LAST_RESORT, MOVES, PRESSURE, Outlook, Singles, look_ahead
 from .network import log_measures, logits, typical
 from .options import Method
 
@@ -24,6 +24,9 @@ DECAY = 0.8
 FIRST_TEMPERATURE = 2.0
 # A node's chance to be learned from grows as this power of its rules: large nodes are few, and decide the most.
 SIZE_POWER = 1.4
+# A subtree for more rules than this is bounded: its leaves hold at most `MOST_COPIES` times as many.
+LARGE_NODE, MOST_COPIES = 12_500, 32
+_GREEDY_TEMPERATURE = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Job:
     pressures: Floats
     limits: Ints
     seed: tuple[int, ...]
+    greedy: bool = False  # whether all subtrees are bounded, and take the likeliest actions
 
 
 class Experience(NamedTuple):
@@ -89,6 +93,8 @@ class _Sampler:
         nodes, owners = self.job.starts, np.arange(len(self.job.places))
         inner, left, copies = owners, self.job.limits.copy(), COPIES_PER_NODE * self.job.limits.astype(float)
         levels: list[tuple[Ints, Ints, Ints]] = []
+        # The logarithm of the factor by which each node's rules may yet grow.
+        rooms = np.where((nodes.sizes > LARGE_NODE) | self.job.greedy, np.log(MOST_COPIES), np.inf)
         while len(inner):
             left -= np.bincount(owners, minlength=len(left))
             rows, sizes = np.tile([UNBUILT, 0, 0, 0], (len(inner), 1)), nodes.sizes[inner]
@@ -100,24 +106,34 @@ class _Sampler:
             if not len(built):
                 break
             parts = []
+            if len(levels) == MAX_DEPTH:
+                rooms[np.isfinite(rooms)] = -np.inf
             for first in range(0, len(built), ROWS_AT_ONCE):
                 some = built[first : first + ROWS_AT_ONCE]
-                rows[some], children = self._expand(nodes, inner[some], owners[some], sizes[some], len(levels) == 1)
+                own = inner[some], owners[some], sizes[some], rooms[some]
+                rows[some], children, held = self._expand(nodes, *own, len(levels) == 1)
+                rooms[some] -= np.log(held / sizes[some])
                 parts.append(children)
             nodes = parts[0] if len(parts) == 1 else Nodes.joined(parts)
-            inner, owners = nodes.inner(), np.repeat(owners, rows[:, -1])
+            inner, owners, rooms = nodes.inner(), np.repeat(owners, rows[:, -1]), np.repeat(rooms, rows[:, -1])
         forest, owners, sizes = map(np.concatenate, zip(*levels, strict=True))
         return forest, owners, sizes
 
-    def _expand(self, nodes: Nodes, chosen: Ints, owners: Ints, sizes: Ints, at_start: bool) -> tuple[Ints, Nodes]:
+    def _expand(
+        self, nodes: Nodes, chosen: Ints, owners: Ints, sizes: Ints, rooms: Floats, at_start: bool
+    ) -> tuple[Ints, Nodes, Ints]:
+        """The rows of the chosen nodes, their children, and how many rules those of each hold."""
         outlook = look_ahead(self.ground.rules, nodes, chosen, self.method.slices, self.method.partition == "learned")
         outlook.context[:, PRESSURE] = self.job.pressures[owners]
         # Fine cuts of large nodes can copy rules a thousandfold, and fill the memory within one level.
         growth = np.where(outlook.allowed, outlook.features[..., GROWTH], np.inf)
         outlook.allowed[growth > np.maximum(self.most_growth[owners], growth.min(axis=1))[:, None]] = False
+        # Half of the room is left for the levels below. Partitions copy nothing, so a bounded subtree always ends.
+        outlook.allowed[growth > rooms[:, None] / 2] = False
+        outlook.allowed[:, LAST_RESORT] |= ~outlook.allowed.any(axis=1)
         if at_start and self.ground.grouped:
             outlook.allowed[self.job.places[owners] == 0] = np.arange(len(MOVES)) == GROUP_ACTION
-        temperature = np.float32(FIRST_TEMPERATURE if at_start else 1)
+        temperature = np.float32(_GREEDY_TEMPERATURE if self.job.greedy else FIRST_TEMPERATURE if at_start else 1)
         scores = logits(self.weights, *outlook) / temperature
         frontier = Frontier(self.ground, nodes, chosen, outlook.allowed)
         decoding = decode(frontier, lambda _: scores, sampler(self.rng))
@@ -125,7 +141,12 @@ class _Sampler:
         likeliest = np.where(outlook.allowed, scores, FORBIDDEN_LOGIT).argmax(axis=1)
         self.summaries.append(np.hstack([outlook.features[np.arange(len(chosen)), likeliest], outlook.context]))
         self._offer(outlook, actions, decoding.log_probabilities[:, 0], np.full(len(chosen), temperature), sizes)
-        return rows_for(actions, frontier.counts, frontier.children.sizes), frontier.children
+        counts, children = frontier.counts, frontier.children
+        return (
+            rows_for(actions, counts, children.sizes),
+            children,
+            np.add.reduceat(children.sizes, counts.cumsum() - counts),
+        )
 
     def _offer(self, outlook: Outlook, actions: Ints, sampled: Singles, temperatures: Singles, sizes: Ints) -> None:
         """Weighted sampling by the largest keys, keeping the features of only those nodes that may still be drawn."""
@@ -133,6 +154,12 @@ class _Sampler:
         first, self.keys = len(self.keys), np.append(self.keys, keys)
         kept = np.flatnonzero(keys >= np.sort(self.keys)[-LEARNED_NODES:][0])
         self.candidates.append((first + kept, *(own[kept] for own in (*outlook, actions, sampled, temperatures))))
+
+
+def bounded_plan(ground: Ground, method: Method) -> Ints:
+    """A whole tree for any rule set, of a size that grows only with its rules."""
+    job = Job(ground.root, np.zeros(1, np.int64), np.ones(1), np.array([2**40]), (0,), greedy=True)
+    return _Sampler(ground, method, method.weights, job).build()[0]
 
 
 def sample(ground: Ground, method: Method, weights: Arrays, job: Job) -> Sampled:

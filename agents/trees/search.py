@@ -6,13 +6,14 @@ Most aim at one access fewer, so they take the nodes on paths that are too long 
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.packets.growth import Ground, Unfinished
-from ...problems.packets.nodes import Nodes
+from ...problems.packets.nodes import RULE_BYTES, Nodes
 from ...problems.packets.rules import RuleSet
 from ...problems.packets.tree import Tree
 from ..nn.storage import Arrays, under_prefix, with_prefix
@@ -21,7 +22,7 @@ from .forests import ACTION, BYTES, INNER, UNBUILT, levels_of, measures_of, tree
 from .front import Front
 from .hicuts import hicuts
 from .options import Method
-from .sampler import Job, Sampled
+from .sampler import LARGE_NODE, Job, Sampled, bounded_plan
 
 CONSTRUCTIONS_PER_JOB = 8
 # A construction replaces at most about this many nodes on average: per rule, and then the least and the most.
@@ -29,8 +30,10 @@ WORK_PER_RULE, MIN_WORK, MAX_WORK = 0.5, 64, 700
 # The share of rounds that make the best tree smaller, even where size has no weight.
 SHRINKING_SHARE = 0.15
 # Of a tree's nodes that split.
-UNWIELDY_NODES, MAX_NODES = 40_000, 500_000
-FIRST_TREE_ATTEMPTS = 12
+UNWIELDY_NODES, MAX_NODES = 40_000, 200_000
+FIRST_TREE_ATTEMPTS = 5
+HICUTS_BYTES = 2**26  # at which the learned builder gives up on HiCuts' tree
+MOST_NUMBERS = 10**7  # in the arrays of the trees that a search returns, unless the best alone has more
 SPARE_CHOICES = 20_000
 
 
@@ -42,30 +45,52 @@ class _Starts(NamedTuple):
 
 
 class TreeSearch:
-    """HiCuts' tree is the first construction. It sets the cap on size, and no result is worse."""
+    """HiCuts' tree is the first construction. It sets the cap on size, and no result is worse.
+
+    If it grows too large, the policy's bounded tree takes its place. The search starts from that one if the set is
+    large, or if a few attempts finish no other.
+    """
 
     def __init__(self, problem: RuleSet, method: Method) -> None:
         self.problem, self.method, self.ground = problem, method, Ground.of(problem, method.partition)
-        first = hicuts(self.ground)
-        plain = hicuts(Ground.of(problem)) if self.ground.grouped and method.builder != "hicuts" else first
+        is_learned = method.builder != "hicuts"
+        first = hicuts(self.ground, HICUTS_BYTES) if is_learned else hicuts(self.ground)
+        plain = hicuts(Ground.of(problem), HICUTS_BYTES) if self.ground.grouped and is_learned else first
         size = plain.least_bytes if isinstance(plain, Unfinished) else plain.measures.bytes
         self.front = Front(method, problem.dim, method.cap * max(size, 1))
         if isinstance(first, Tree):
             self.front.offer(first.measures, first)
         self.choices, self.constructions, self.rounds = Choices.empty(), 1, 0
+        if is_learned and (problem.dim > LARGE_NODE or not self.front.best_cost < math.inf) and not self._is_leaf:
+            self.front.offer(measures := measures_of(self._bounded), self._bounded)
+            if isinstance(plain, Unfinished):
+                self.front.max_bytes = method.cap * max(size, measures.bytes)
+            if problem.dim > LARGE_NODE:
+                self._start_from_bounded()
         self.improvements: list[tuple[int, float]] = []
         self._work = int(np.clip(WORK_PER_RULE * problem.dim, MIN_WORK, MAX_WORK))
         self._note_cost()
 
+    @cached_property
+    def _bounded(self) -> Ints:
+        return bounded_plan(self.ground, self.method)
+
+    @property
+    def _is_leaf(self) -> bool:
+        return not len(self.ground.root.inner())
+
+    def _start_from_bounded(self) -> None:
+        self.choices = self.choices.with_forest(self._bounded, np.zeros(1, np.int64))
+
     def is_done(self, budget: int) -> bool:
-        gave_up = self.rounds >= FIRST_TREE_ATTEMPTS and not len(self.choices.splits)
-        has_no_choice = self.method.builder == "hicuts" or not len(self.ground.root.inner())
-        return self.constructions >= budget or gave_up or has_no_choice
+        return self.constructions >= budget or self.method.builder == "hicuts" or self._is_leaf
 
     def jobs(self, budget: int, jobs: int, seed: Sequence[int]) -> list[Job]:
         """The next round's. The first rounds are short, as the policy learns fastest then."""
         rng = np.random.default_rng([*seed, self.rounds, 0])
         wanted = min(jobs * min(2 ** (self.rounds // 2), CONSTRUCTIONS_PER_JOB), budget - self.constructions)
+        if self.rounds >= FIRST_TREE_ATTEMPTS and not len(self.choices.splits):
+            self._start_from_bounded()
         focus = self._focus(rng)
         starts = self._rebuilds(focus, wanted, rng) if focus else [self._first_tree()]
         self.constructions += len(starts)
@@ -138,8 +163,15 @@ class TreeSearch:
             self.improvements.append((self.constructions, self.front.best_cost))
 
     def trees(self) -> list[Tree]:
-        held = (self.front.held[measures] for measures in self.front.ranked())
-        return [tree if isinstance(tree, Tree) else tree_of(self.ground, tree) for tree in held]
+        """The cheapest first. Each holds all the rules, so a large set gets few."""
+        trees: list[Tree] = []
+        left = MOST_NUMBERS
+        for measures in self.front.ranked():
+            numbers = self.ground.rules.size + measures.bytes // RULE_BYTES
+            if numbers <= left or not trees:
+                held, left = self.front.held[measures], left - numbers
+                trees.append(held if isinstance(held, Tree) else tree_of(self.ground, held))
+        return trees
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         plans = [plan for plan in self.front.held.values() if not isinstance(plan, Tree)]

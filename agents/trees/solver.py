@@ -4,8 +4,10 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from ...problems.budgets import MAX_BUDGET
 from ...problems.kinds import TREES
 from ...problems.packets.rules import RuleSet
+from ..allowance import Allowance
 from ..solver import Solved, Solver, SolverOptions
 from .learner import TreeLearner
 from .options import read_method
@@ -16,7 +18,7 @@ class TreeBuilder(Solver[RuleSet]):
 
     def __init__(self, options: SolverOptions) -> None:
         self.method = method = read_method(*options.names(TREES.plural))
-        self.name = method.name
+        self.name, self._options = method.name, options
         # Only trees whose `cost` is the same can be ranked against each other.
         self.settings = method.settings | {"cost": f"size={method.size:g}, updates={method.updates:g}"}
 
@@ -29,9 +31,17 @@ class TreeBuilder(Solver[RuleSet]):
         return one_torch_thread()
 
     def solve(self, problem: RuleSet, budget: int, seed: int) -> Solved:
-        training = TreeLearner([problem], self.method, seed)
-        while not training.is_done([budget]):
-            training.advance([budget])
-        [search] = training.searches
-        solution = {"trees": [tree.to_data() for tree in search.trees()]} if search.improvements else None
-        return Solved.built(self.name, search.improvements, search.constructions, search.rounds, solution)
+        improvements: dict[int, float] = {}
+        with Allowance(budget, self._options) as allowance:
+            training = TreeLearner([problem], self.method, seed)
+            [search], budgets = training.searches, [int(min(allowance.constructions, MAX_BUDGET))]
+            while True:
+                steps = allowance.count(search.constructions)
+                if search.front.best_cost < min(improvements.values(), default=np.inf):
+                    improvements[steps] = search.front.best_cost
+                if training.is_done(budgets) or allowance.is_late():
+                    break
+                training.advance(budgets)
+        rules = problem.boxes.tolist()
+        solution = {"trees": [tree.to_data(rules) for tree in search.trees()]} if improvements else None
+        return Solved.built(self.name, list(improvements.items()), steps, search.rounds, solution)

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
+from ..lines import plain_stem, text_lines
 from .rules import FIELDS, MAX_RULES, RuleSet
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -34,13 +35,11 @@ def is_rule_file(text: str) -> bool:
 def read_rules(path: str | PathLike[str]) -> RuleSet:
     """Blank lines and whatever follows a # are skipped. Flags are ignored."""
     file = Path(path)
-    try:
-        if file.stat().st_size > MAX_FILE_BYTES:
+    lines, size = [], 0
+    for line in text_lines(file):
+        if (size := size + len(line)) > MAX_FILE_BYTES:
             raise InputError(f"{file} is above the limit of {MAX_FILE_BYTES >> 20} MiB for a rule file")
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    lines = [" ".join(line.partition("#")[0].split()) for line in text.split("\n")]
+        lines.append(" ".join(line.partition("#")[0].split()))
     if not 1 <= (count := sum(map(bool, lines))) <= MAX_RULES:
         raise InputError(f"{file} has {count:,} lines of rules, but needs 1 to {MAX_RULES:,}")
     boxes = []
@@ -50,7 +49,7 @@ def read_rules(path: str | PathLike[str]) -> RuleSet:
         except InputError as error:
             hint = ": save the file as UTF-8" if "\0" in line else ""
             raise InputError(f"{file}, line {number}: {error}{hint}") from None
-    return RuleSet(file.stem, boxes)
+    return RuleSet(plain_stem(file), boxes)
 
 
 def _box(line: str) -> list[tuple[int, int]]:

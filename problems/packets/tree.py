@@ -115,9 +115,13 @@ class Tree:
             "largest_leaf": self.largest_leaf,
         }
 
-    def to_data(self) -> dict[str, Any]:
-        """What JSON holds. The summary in it is for readers: loading measures the tree anew."""
-        arrays = {field.name: getattr(self, field.name).tolist() for field in fields(self)}
+    def to_data(self, rules: list[Any] | None = None) -> dict[str, Any]:
+        """What JSON holds. The summary in it is for readers: loading measures the tree anew.
+
+        rules: `self.rules` as a list, which takes much memory, and which the trees of a set can share.
+        """
+        arrays = {"rules": rules or self.rules.tolist()}
+        arrays |= {field.name: getattr(self, field.name).tolist() for field in fields(self)[1:]}
         return {"format": FORMAT, "version": FORMAT_VERSION, "checksum": self._checksum()} | self.summary() | arrays
 
     def _checksum(self) -> str:

@@ -91,7 +91,9 @@ def run(
     load_plugins(plugin_files)
     chosen, kind, sources = choose_problems(problems, count, dims, suite_seed, rounding)
     check_seconds("time limit", time_limit)
-    solver = read_solver(kind, SolverOptions(pipeline, policy, controller, baseline, device, time_limit))
+    solver = read_solver(
+        kind, SolverOptions(pipeline, policy, controller, baseline, device, time_limit, budget is not None)
+    )
     if solver.needs_driver:
         if workers or address:
             raise InputError(f"{kind.plural} use a device only from this process: leave out the workers and address")

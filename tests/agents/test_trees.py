@@ -7,7 +7,7 @@ import pytest
 import torch
 from optloom.agents.nn.storage import save_arrays
 from optloom.agents.solver import SolverOptions
-from optloom.agents.trees import lookahead, network, search
+from optloom.agents.trees import lookahead, network, sampler, search
 from optloom.agents.trees.choices import NODE, Best, Choices
 from optloom.agents.trees.forests import ACTION, INNER, UNBUILT, branching_returns, measures_of, tree_of
 from optloom.agents.trees.hicuts import hicuts
@@ -187,18 +187,45 @@ def test_cuts_that_would_copy_too_many_rules_are_masked():
 def test_an_unfinished_tree_is_no_result(monkeypatch):
     limited = hicuts(Ground.of(FIREWALL), max_bytes=50_000)
     assert isinstance(limited, Unfinished) and limited.least_bytes < hicuts(Ground.of(FIREWALL)).measures.bytes
-    monkeypatch.setattr(search, "hicuts", lambda _: limited)
+    monkeypatch.setattr(search, "hicuts", lambda *_: limited)
     built = solve(FIREWALL, "hicuts", 10, 0)
     assert built.solution is None and not len(built.trace.costs)
-    assert trees_of(solve(FIREWALL, None, 40, 0))[0].measures.bytes <= 2 * limited.least_bytes
     assert solve(FIREWALL, "learned(cap=0.001)", 10, 0).solution is None
 
 
-def test_a_search_that_can_finish_nothing_stops_early_with_the_tree_of_hicuts(monkeypatch):
+@pytest.mark.parametrize(
+    "pipeline", ["learned(rate=0)", "learned(rate=0, partition=none)", "learned(partition=efficuts)"]
+)
+@pytest.mark.parametrize("policy", ["default", "untrained"])
+def test_a_set_that_hicuts_cannot_finish_gets_a_tree_of_bounded_size_at_once(monkeypatch, pipeline, policy):
+    monkeypatch.setattr(search, "HICUTS_BYTES", 1000)
+    monkeypatch.setattr(sampler, "MOST_COPIES", 2)
+    monkeypatch.setattr(sampler, "MAX_DEPTH", 4)
+    problem = generated_rules("firewall", 2000)
+    [tree] = trees_of(TreeBuilder(SolverOptions(pipeline, policy)).solve(problem, 1, 0))
+    assert len(tree.members) <= 2 * problem.dim
+    check(problem, [tree], 3000)
+
+
+def test_a_large_set_is_searched_from_its_bounded_tree_and_gets_few_trees(monkeypatch):
+    for module in (search, sampler):
+        monkeypatch.setattr(module, "LARGE_NODE", 100)
+    monkeypatch.setattr(search, "HICUTS_BYTES", 1000)
+    monkeypatch.setattr(search, "MOST_NUMBERS", 1)
+    built = solve(FIREWALL, "learned(rate=0, cap=100)", 60, 0)
+    assert built.trace.evaluations[0] == 1 and built.trace.costs[-1] < built.trace.costs[0]
+    assert len(trees_of(built)) == 1
+    check(FIREWALL, trees_of(built), 3000)
+
+
+def test_a_time_limit_keeps_the_best_tree_so_far():
+    built = TreeBuilder(SolverOptions("learned(rate=0)", time_limit=1e-9, has_budget=True)).solve(FIREWALL, 10**6, 0)
+    assert built.steps == 1 and built.solution == solve(FIREWALL, "hicuts", 1, 0).solution
+
+
+def test_a_search_that_can_finish_no_tree_goes_on_from_the_bounded_one(monkeypatch):
     monkeypatch.setattr(search, "MAX_NODES", 2)
-    built = solve(FIREWALL, None, 1000, 0)
-    assert built.steps == 1 + search.FIRST_TREE_ATTEMPTS
-    assert built.solution == solve(FIREWALL, "hicuts", 1, 0).solution
+    assert solve(FIREWALL, None, 30, 0).trace.costs[-1] < solve(FIREWALL, "hicuts", 1, 0).trace.costs[-1]
 
 
 def test_on_a_chain_the_branching_advantage_is_the_generalised_one():
