@@ -27,7 +27,7 @@ _MAX_IOH_SEED = 10_000_000  # ioh's instance numbers are 32-bit integers
 _MAX_COCO_SEED = 1000  # COCO's generators take 10,000 times the instance as a 31-bit seed
 _COCO_DIMS = (2, 3, 5, 10, 20, 40)
 _MAX_ROTATED_DIM = 1000
-_MAX_TASKS = 5000
+_MAX_TASKS = 10_000
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..problems.errors import InputError
 
 COMMANDS = {
     "rollout": "solve functions, routing problems or rule sets",
+    "route": "plan vehicle routes for a table of stops",
     "train": "train or fine-tune a policy",
     "evaluate": "try a policy in an environment, or on routes or trees",
     "explain": "show what a run chose and gained, island by island",

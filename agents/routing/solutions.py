@@ -1,4 +1,4 @@
-"""Solutions in rows of arrays: how they are finished, judged and written out."""
+"""Constructions in rows of arrays."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,19 +6,26 @@ from typing import Any
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.routing.instance_arrays import InstanceArrays
-from ...problems.routing.local_search import polish
-from ...problems.routing.problem import KINDS, SPLIT_DELIVERY, Routing
+from ...problems.routing.problem import KINDS, SPLIT_DELIVERY, TSP, Routing
 
 
 @dataclass(frozen=True)
 class Drafts:
-    """Each row lists places, with a 0 after each route. A row that is infeasible costs infinity."""
+    """Each row lists places, with a 0 or more after each route. A row that is infeasible costs infinity."""
 
     places: Ints
     amounts: Floats
     costs: Floats
     workers: Ints | None = None  # at each place, the type of worker that serves it
+
+    @classmethod
+    def of(cls, problem: Routing, places: Ints, amounts: Floats) -> "Drafts":
+        """For a built-in kind. The routes of a TSP are joined into one."""
+        if problem.rules == TSP:
+            tours = places[places > 0].reshape(len(places), -1)
+            costs = problem.distances[tours, np.roll(tours, -1, axis=1)].sum(axis=1)
+            return cls(np.pad(tours, ((0, 0), (0, 1))), np.zeros((len(tours), problem.dim + 1)), costs)
+        return cls(places, amounts, problem.distances[np.roll(places, 1, axis=1), places].sum(axis=1))
 
     def solution(self, row: int, problem: Routing) -> dict[str, Any]:
         ends = np.flatnonzero(self.places[row] == 0)
@@ -26,38 +33,9 @@ class Drafts:
         solution: dict[str, Any] = {"routes": [self.places[row, span].tolist() for span in spans]}
         if problem.rules == SPLIT_DELIVERY or problem.rules not in KINDS:
             solution["amounts"] = [self.amounts[row, span].tolist() for span in spans]
-        if problem.rules == SPLIT_DELIVERY:
-            # Local search moves each part of a demand by itself. Parts that end up side by side are one stop.
-            for number, span in enumerate(spans):
-                stops = np.flatnonzero(np.diff(self.places[row, span], prepend=0))
-                solution["routes"][number] = self.places[row, span][stops].tolist()
-                solution["amounts"][number] = np.add.reduceat(self.amounts[row, span], stops).tolist()
         if self.workers is not None and problem.rules not in KINDS:
             solution["workers"] = [int(self.workers[row, span.start]) for span in spans]
         return solution
 
     def route_counts(self) -> Ints:
         return np.asarray(((self.places[:, :-1] > 0) & (self.places[:, 1:] == 0)).sum(axis=1))
-
-
-def polished(drafts: Drafts, instance: InstanceArrays, rng: np.random.Generator) -> Drafts:
-    """After local search. Every row must be complete."""
-    rows, width = len(drafts.places), 2 * instance.most_visits
-    places, amounts = np.zeros((rows, width), np.int64), np.zeros((rows, width))
-    if instance.one_route:
-        tours = drafts.places[:, : len(instance.distances)]
-        after_first_city = tours.argmin(axis=1)[:, None] + np.arange(1, tours.shape[1])
-        places[:, : tours.shape[1] - 1] = np.take_along_axis(tours, after_first_city % tours.shape[1], 1) - 1
-    else:
-        used = min(width, drafts.places.shape[1])
-        places[:, :used], amounts[:, :used] = drafts.places[:, :used], drafts.amounts[:, :used]
-    orders = rng.permuted(np.tile(np.arange(1, instance.most_visits), (rows, 1)), axis=1)
-    costs = polish(instance, places, amounts, orders)
-    return Drafts(with_first_city(places, instance), amounts, costs)
-
-
-def with_first_city(places: Ints, instance: InstanceArrays) -> Ints:
-    """From an instance's numbers to the problem's. They differ for a TSP, whose first city plays the depot."""
-    if instance.one_route:
-        places[:, : len(instance.distances)] += 1
-    return places

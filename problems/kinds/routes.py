@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..digests import class_digest
+from ..errors import InputError
 from ..lines import Line
 from .kind import Kind, MapFigure, Solution
 
@@ -38,7 +39,7 @@ def _draw(axes: "Axes", points: Floats, solution: Solution | None) -> None:
 
 class Routes(Kind):
     name, plural, size = "routes", "routing problems", "tasks"
-    file_formats = ("TSPLIB", "CVRPLIB", "Solomon")
+    file_formats = ("TSPLIB", "CVRPLIB", "Solomon", "CSV of stops")
     options = (*Kind.options, "rounding")
     policy_alone = ("learned-raw", 128)
     facts = ("routes",)
@@ -61,8 +62,15 @@ class Routes(Kind):
 
     def read(self, path: Path, head: Sequence[Line], rounding: str | None) -> "Routing | None":
         from ..routing.files import is_routing, read_routing
+        from ..routing.stops import is_stop_table, read_stops
 
-        return read_routing(path, rounding=rounding) if is_routing(head) else None
+        if is_routing(head):
+            return read_routing(path, rounding=rounding)
+        if not is_stop_table(head):
+            return None
+        if rounding:
+            raise InputError(f"rounding is for TSPLIB, CVRPLIB and Solomon files, and {path} is a table of stops")
+        return read_stops(path).problem
 
     def digest(self, problem: "Routing") -> str:
         return problem.digest() + (class_digest(problem.rules) if isinstance(problem.rules, type) else "")

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..lines import plain_stem
 from .conventions import NEAREST, ROUNDINGS, TENTHS, UNROUNDED, Instance
 from .feasibility import check
 from .problem import TSP, Routing
 from .solution_files import read_optimum, read_solution, read_tour
 
 OPTIMA = "optima.txt"
+_ROWS = 300  # of distances, by which a stated cost is judged
 _log = logging.getLogger("optloom")
 
 
@@ -31,7 +33,7 @@ def best_known_costs(file: Path, instance: Instance) -> Iterator[BestKnown]:
     stated = list(_stated_costs(file, instance))
     published = stated[0].rounding if stated else instance.rounding
     for ending, read in ((".sol", read_solution), (".opt.tour", read_tour)):
-        if path := _beside(file, file.stem, ending):
+        if path := _beside(file, plain_stem(file), ending):
             with _left_aside(path.name):
                 yield _costed(instance, read(path), published, path.name)
     yield from stated
@@ -39,7 +41,8 @@ def best_known_costs(file: Path, instance: Instance) -> Iterator[BestKnown]:
 
 def _beside(file: Path, stem: str, ending: str) -> Path | None:
     spellings = (stem + ending, stem + ending.upper(), (stem + ending).upper(), (stem + ending).lower())
-    return next(filter(Path.is_file, map(file.with_name, spellings)), None)
+    names = (spelling + packed for packed in ("", ".gz") for spelling in spellings)
+    return next(filter(Path.is_file, map(file.with_name, names)), None)
 
 
 @contextmanager
@@ -53,7 +56,7 @@ def _left_aside(source: str) -> Iterator[None]:
 def _stated_costs(file: Path, instance: Instance) -> Iterator[BestKnown]:
     if path := _beside(file, "", OPTIMA):
         with _left_aside(path.name):
-            if (cost := read_optimum(path, file.stem)) is not None:
+            if (cost := read_optimum(path, plain_stem(file))) is not None:
                 yield _stated(instance, cost, path.name)
     if (cost := instance.stated_cost) is not None:
         with _left_aside(file.name):
@@ -63,7 +66,7 @@ def _stated_costs(file: Path, instance: Instance) -> Iterator[BestKnown]:
 
 
 def _stated(instance: Instance, cost: Decimal, source: str) -> BestKnown:
-    if instance.rounding is None and cost != int(cost) and not (instance.problem(None).distances % 1).any():
+    if instance.rounding is None and cost != int(cost) and not (instance.problem(None).distances[:_ROWS] % 1).any():
         raise InputError(f"{cost} is no sum of this instance's distances, which are whole numbers")
     return BestKnown(float(cost), UNROUNDED if _is_too_fine(cost, instance.rounding) else instance.rounding, source)
 
@@ -80,9 +83,9 @@ def _decimals(number: Decimal) -> int:
 def _is_plausible(problem: Routing, cost: float) -> bool:
     """A number in a comment may be anything. Routes must reach each task, and cost no more than a trip to each."""
     first = int(problem.rules == TSP)
-    distances = problem.distances[first:, first:]
-    nearest = distances.min(axis=0, initial=math.inf, where=~np.eye(len(distances), dtype=bool))
-    return bool(nearest.sum() - 0.1 <= cost <= distances[0].sum() + distances[:, 0].sum() + 0.1)
+    rows = problem.distances[first : first + _ROWS, first:]
+    nearest = rows.min(axis=1, initial=math.inf, where=~np.eye(len(rows), rows.shape[1], dtype=bool))
+    return bool(nearest.sum() - 0.1 <= cost <= rows[0].sum() + problem.distances[first:, first].sum() + 0.1)
 
 
 def _costed(instance: Instance, solution: dict[str, Any], published: str | None, source: str) -> BestKnown:
@@ -108,4 +111,7 @@ def _costed(instance: Instance, solution: dict[str, Any], published: str | None,
 
 
 def _cost(instance: Instance, solution: dict[str, Any], rounding: str | None) -> float:
-    return round(check(instance.problem(rounding), solution), 9)
+    problem, routes = instance.problem(rounding), solution["routes"]
+    if problem.rules == TSP and len(routes) == 1 and sorted(routes[0]) == list(range(1, problem.dim)):
+        solution = {"routes": [[1, *(task + 1 for task in routes[0])]]}  # written as if the first city were a depot
+    return round(check(problem, solution), 9)

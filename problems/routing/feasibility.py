@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 from .problem import KINDS, SPLIT_DELIVERY, TIME_WINDOWS, TOLERANCE, TSP, Routing
+from .timetable import timetable
 
 _SLACK = 100 * TOLERANCE
 
@@ -32,12 +35,15 @@ def check(problem: Routing, solution: Mapping[str, Any]) -> float:
     if len(used) > (fleet := 1 if problem.rules == TSP else problem.data["vehicles"]):
         raise InputError(f"{len(used)} routes are more than the {fleet:g} allowed")
     if problem.rules == TSP:
-        return math.fsum(problem.distances[a, b] for a, b in pairwise([*visits, visits[0]]))
+        return _length(problem, [*visits, visits[0]])
     _check_loads(problem, routes, solution.get("amounts") if problem.rules == SPLIT_DELIVERY else None)
-    if problem.rules == TIME_WINDOWS:
-        for number, route in enumerate(routes, 1):
-            _check_times(problem, route, number)
-    return math.fsum(problem.distances[a, b] for route in routes for a, b in pairwise([0, *route, 0]))
+    for number, route in enumerate(routes, 1):
+        _check_limits(problem, [0, *route, 0], number)
+    return _length(problem, [0, *(place for route in routes for place in (*route, 0))])
+
+
+def _length(problem: Routing, places: list[int]) -> float:
+    return math.fsum(problem.distances[np.array(places[:-1]), np.array(places[1:])])
 
 
 def _check_loads(problem: Routing, routes: list[list[int]], amounts: Sequence[Sequence[float]] | None) -> None:
@@ -56,10 +62,13 @@ def _check_loads(problem: Routing, routes: list[list[int]], amounts: Sequence[Se
             raise InputError(f"task {task} gets {amount:g} of its demand of {demand[task]:g}")
 
 
-def _check_times(problem: Routing, route: list[int], number: int) -> None:
-    ready, due, service = (problem.data[name] for name in ("ready", "due", "service"))
-    time = ready[0]
-    for origin, place in pairwise([0, *route, 0]):
-        time = max(time + service[origin] + problem.distances[origin, place], ready[place])
-        if time > due[place] + due[0] * _SLACK:
-            raise InputError(f"route {number} reaches place {place} at {time:g}, after {due[place]:g}")
+def _check_limits(problem: Routing, places: list[int], number: int) -> None:
+    times = timetable(problem, places)
+    if problem.rules == TIME_WINDOWS:
+        due = problem.data["due"]
+        for place, (_, start, _) in zip(places, times, strict=True):
+            if start > due[place] * (1 + _SLACK):
+                raise InputError(f"route {number} reaches place {place} at {start:g}, after {due[place]:g}")
+    for what, value in (("distance", _length(problem, places)), ("duration", times[-1].arrival - times[0].departure)):
+        if value > (limit := problem.data.get(f"max_{what}", math.inf)) * (1 + _SLACK):
+            raise InputError(f"route {number} has a {what} of {value:g}, above the limit of {limit:g}")

@@ -1,9 +1,9 @@
 """Random instances, with the kinds of variety that Uchoa et al. (2017) and Solomon (1987) describe."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ..arrays import Floats
+from .metrics import ROUNDED, Metric
 from .problem import CVRP, KINDS, SPLIT_DELIVERY, TSP, Routing, cvrp, split_delivery, time_windows, tsp
 
 _SIDE = 1000
@@ -16,10 +16,10 @@ def generated_routing(kind: str, tasks: int, seed: int, index: int, *, training:
     name = f"{kind}-{index}-n{tasks}" + (f"-s{seed}" if seed else "")
     points = _points(tasks, rng)
     if kind == TSP:
-        return tsp(name, points, distances=np.rint(cdist(points, points)))
+        return tsp(name, points, distances=Metric.of(points, ROUNDED))
     depot = [np.full(2, _SIDE / 2), np.zeros(2), rng.uniform(0, _SIDE, 2)][rng.choice(3, p=[0.45, 0.15, 0.4])]
     points = np.vstack([depot.round(), points])
-    distances = np.rint(cdist(points, points))
+    distances = Metric.of(points, ROUNDED)
     demand = np.append(0, _demands(tasks, rng))
     per_route = np.exp(rng.uniform(np.log(3), np.log(25)))
     if kind == SPLIT_DELIVERY:
@@ -54,7 +54,7 @@ def _demands(count: int, rng: np.random.Generator) -> Floats:
     return rng.integers(low, high + 1, count).astype(float)
 
 
-def _windows(distances: Floats, per_route: float, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+def _windows(distances: Metric, per_route: float, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
     """A day that holds about `per_route` tasks, and windows that a vehicle from the depot can meet."""
     places, outward = len(distances), distances[0]
     lasting = np.rint(_SIDE * np.exp(rng.uniform(np.log(0.03), 0)))
@@ -70,7 +70,7 @@ def _windows(distances: Floats, per_route: float, rng: np.random.Generator) -> t
     return ready, due, np.append(0, np.full(places - 1, lasting))
 
 
-def _along_short_routes(distances: Floats, per_route: float) -> Floats:
+def _along_short_routes(distances: Metric, per_route: float) -> Floats:
     """Each task's share of the way along a nearest-neighbour route, so that neighbours have successive windows."""
     share, unvisited, place = np.zeros(len(distances)), np.arange(len(distances)) > 0, 0
     length = int(per_route)

@@ -1,51 +1,110 @@
-"""A shipped problem as the arrays that compiled code reads."""
+"""A problem of a built-in kind as the arrays that compiled code reads."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Floats, Ints
-from .problem import SPLIT_DELIVERY, TIME_WINDOWS, TOLERANCE, TSP, Routing
+from ...jit.kernels import inlined, kernel
+from ...jit.structs import Record, Table
+from ..arrays import Floats
+from .metrics import Metric, length
+from .neighbours import nearest_tasks
+from .problem import LIMITS, SPLIT_DELIVERY, TIME_WINDOWS, TOLERANCE, Routing
 
-NEIGHBOURS = 20
+# An `Index` is unsigned, so that indexing needs no test for negative values.
+if TYPE_CHECKING:
+    Index = int
+    Signed = int
+else:
+    Index, Signed = np.uint32, np.int64
+
+_length = kernel(length)  # Not a fast kernel: it must round as NumPy does.
+
+
+class Distances(NamedTuple):
+    matrix: Floats  # empty if the formula gives them
+    points: Floats
+    formula: int
+    scale: float
+    symmetric: bool
+
+
+class Place(Record):
+    demand: float
+    ready: float
+    due: float
+    service: float
 
 
 class InstanceArrays(NamedTuple):
-    """In a TSP the first city plays the depot, so the tour is one route and each place is its task's number less 1."""
+    """Due times and limits include their tolerance, and are infinite where there are none."""
 
-    distances: Floats
-    neighbours: Ints  # (places, few): the tasks that are worth trying next to each place, the closest first
-    demand: Floats
-    ready: Floats
-    due: Floats  # with its tolerance
-    service: Floats
+    distances: Distances
+    durations: Floats  # empty if they are distances times `pace`
+    pace: float
+    places: Table[Place]
+    neighbours: NDArray[
+        np.uint32
+    ]  # (places, few): the tasks that are worth trying beside each place, the closest first
     capacity: float
-    slack: float  # the capacity's tolerance
-    timed: bool
+    slack: float  # by which sums of fractions may pass it
+    max_distance: float
+    max_duration: float
+    timed: bool  # whether there are time windows
+    limited: bool  # whether there is a limit on distance or duration
     split: bool
-    one_route: bool
-    most_visits: int
-    least_gain: float  # less than this may be rounding
+    unit: float  # the typical distance between neighbours
 
 
-def instance_arrays(problem: Routing) -> InstanceArrays:
-    one_route, timed, split = (problem.rules == kind for kind in (TSP, TIME_WINDOWS, SPLIT_DELIVERY))
-    distances = np.array(problem.distances[one_route:, one_route:], order="C")
-    places = len(distances)
-    demand, ready, due, service = (
-        np.array(problem.data.get(name, np.zeros(places))) for name in ("demand", "ready", "due", "service")
-    )
-    capacity = float(problem.data.get("capacity", 1))
-    apart = distances.copy()
-    if timed:  # Vidal et al. (2013), eq. 4: waiting and lateness that cannot be avoided count as distance.
-        apart += 0.2 * np.maximum(ready - (due + service)[:, None] - distances, 0)
-        apart += np.maximum((ready + service)[:, None] + distances - due, 0)
-    apart = np.minimum(apart, apart.T)
-    np.fill_diagonal(apart, np.inf)
-    neighbours = 1 + np.argsort(apart[:, 1:], kind="stable")[:, : max(min(NEIGHBOURS, places - 2), 0)]
-    # A task is split only where a vehicle becomes full.
-    most_visits = places + split * int(demand.sum() / capacity + 1)
-    limits = due + due[0] * TOLERANCE, service, capacity, capacity * TOLERANCE
+def distances_of(problem: Routing) -> Distances:
+    given, empty = problem.distances, np.empty((0, 3))
+    if isinstance(given, Metric):
+        return Distances(empty, np.array(given.points), given.formula, float(given.scale), True)
+    return Distances(np.require(given, requirements=["C", "W"]), empty, 0, 1.0, np.array_equal(given, given.T))
+
+
+def instance_arrays(problem: Routing, neighbours: int) -> InstanceArrays:
+    data, places = problem.data, np.zeros(problem.dim + 1, Place.dtype)
+    for name, default in (("demand", 0), ("ready", 0), ("due", np.inf), ("service", 0)):
+        places[name] = data.get(name, default)
+    places["due"] *= 1 + TOLERANCE
+    nearest, unit = nearest_tasks(problem, neighbours)
+    capacity = float(data.get("capacity", 1))
+    max_distance, max_duration = (float(data.get(name, np.inf)) * (1 + TOLERANCE) for name in LIMITS)
     return InstanceArrays(
-        distances, neighbours, demand, ready, *limits, timed, split, one_route, most_visits, 1e-11 * distances.max()
+        distances_of(problem),
+        np.empty((0, 0)) if problem.durations is None else np.require(problem.durations, requirements=["C", "W"]),
+        1 / float(data.get("speed", 1)),
+        places,
+        nearest.astype(np.uint32),
+        capacity,
+        capacity * TOLERANCE,
+        max_distance,
+        max_duration,
+        problem.rules == TIME_WINDOWS,
+        any(name in data for name in LIMITS),
+        problem.rules == SPLIT_DELIVERY,
+        unit,
     )
+
+
+@inlined
+def distance(distances: Distances, origin: int, target: int) -> float:
+    if len(distances.matrix):
+        return float(distances.matrix[origin, target])
+    a, b = distances.points[origin], distances.points[target]
+    apart = _length(distances.formula, distances.scale, a[0] - b[0], a[1] - b[1], a[2] - b[2])
+    return float(apart) if origin != target else 0.0
+
+
+@inlined
+def distance_into(distances: Distances, origin: int, target: int) -> float:
+    """The same, but from the target's row if it can be, since that is in the cache."""
+    row, column = (target, origin) if distances.symmetric else (origin, target)
+    return distance(distances, row, column)
+
+
+@inlined
+def travel_time(instance: InstanceArrays, origin: int, target: int, apart: float) -> float:
+    return float(instance.durations[origin, target]) if len(instance.durations) else apart * instance.pace

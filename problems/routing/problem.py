@@ -1,20 +1,22 @@
 """`Routing`: one instance, as checked NumPy data and the rules that its routes obey."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from ..arrays import Floats
 from ..budgets import read_budget
 from ..errors import InputError
+from .metrics import Metric
 
 TSP, CVRP, TIME_WINDOWS, SPLIT_DELIVERY = KINDS = ("tsp", "cvrp", "time-windows", "split-delivery")
-MAX_TASKS = 5000
+MAX_TASKS = 50_000
+MAX_MATRIX_TASKS = 5000  # where distances are given as a matrix, or rules of your own need one
+_MOST_TABLED_PLACES = 2001  # Up to here, looking a distance up is faster than computing it.
 MAX_VALUE = 1e15
 # Sums of decimal fractions may pass a capacity or a deadline by this share of it.
 TOLERANCE = 1e-10
@@ -25,7 +27,16 @@ _NEEDS = {
     SPLIT_DELIVERY: ("demand", "capacity", "vehicles"),
     TIME_WINDOWS: ("demand", "capacity", "vehicles", "ready", "due", "service"),
 }
-_SINGLE = ("capacity", "vehicles")
+LIMITS = ("max_distance", "max_duration")
+_SINGLE = ("capacity", "vehicles", "speed", *LIMITS)
+
+
+class PlaceError(InputError):
+    """A fault of one place, so that a reader can name its row."""
+
+    def __init__(self, message: str, place: int = 0, timing: bool = False) -> None:
+        super().__init__(message)
+        self.place, self.timing = place, timing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +44,10 @@ class Routing:
     """Place 0 is the depot, and places 1 to `dim` are the tasks.
 
     rules: one of `KINDS`, or a subclass of `optloom.problems.routing.rules.Rules`.
-    distances: (places, places); by default Euclidean, from the coordinates (places, 2).
+    distances: (places, places), or a `Metric`; by default Euclidean, from the coordinates (places, 2). Above 2,000
+        tasks a `Metric` stays one, and computes the entries that are read.
     data: what the rules read, each a number or an array with an entry per place or per type of worker.
+    durations: travel times (places, places); by default distances over `data["speed"]`, which is 1 if left out.
     optimum: the best known cost.
     budget: constructions per episode; by default fewer for more tasks.
     """
@@ -45,6 +58,7 @@ class Routing:
     coordinates: Any = None
     data: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
+    durations: Any = None
     optimum: float | None = None
     budget: int = 0
 
@@ -57,6 +71,10 @@ class Routing:
             if values.ndim > 1:
                 raise InputError(f"{name} must be a number or a list of numbers, but has the shape {values.shape}")
         tasks = len(distances) - 1
+        if self.rules not in KINDS:
+            distances = _matrix("distances", distances, tasks + 1) if isinstance(distances, Metric) else distances
+        if self.durations is not None:
+            vars(self)["durations"] = _matrix("durations", self.durations, tasks + 1)
         budget = read_budget(self.budget, tasks) if self.budget else default_budget(tasks)
         optimum = None if self.optimum is None else float(_numbers("the optimum", self.optimum))
         vars(self).update(
@@ -77,9 +95,15 @@ class Routing:
     def identity(self) -> str:
         return f"{self.family}/{self.name}"
 
+    def travel_times(self, origins: Any, targets: Any) -> Any:
+        """Indexed as a matrix is."""
+        if self.durations is None:
+            return self.distances[origins, targets] / self.data.get("speed", 1)
+        return self.durations[origins, targets]
+
     def digest(self) -> str:
         arrays = [self.distances, *(self.data[name] for name in sorted(self.data))]
-        arrays += [] if self.coordinates is None else [self.coordinates]
+        arrays += [array for array in (self.coordinates, self.durations) if array is not None]
         digest = hashlib.sha256(f"{self.family} {sorted(self.data)}".encode())
         for array in arrays:
             digest.update(array.tobytes())
@@ -95,11 +119,18 @@ def default_budget(tasks: int) -> int:
     return min(affordable // 128 * 128, 2048) or max(affordable, 16)
 
 
+def steps_per_construction(tasks: int) -> int:
+    """Of ruin and recreate. They rise as the default budget falls, which makes it one or two million steps."""
+    return tasks * min(max(tasks // 25, 8), 32)
+
+
 def tsp(name: str, coordinates: ArrayLike | None = None, *, distances: ArrayLike | None = None, **more: Any) -> Routing:
     """A closed tour of all cities. They become tasks 1, 2, ..., beside a depot that is at no distance from any."""
-    matrix, points = _geometry(distances, coordinates, depots=0)
+    apart, points = _geometry(distances, coordinates, depots=0)
     points = None if points is None else np.vstack([points.mean(axis=0), points])
-    return Routing(name, TSP, np.pad(matrix, (1, 0)), points, **more)
+    return Routing(
+        name, TSP, apart.with_free_depot() if isinstance(apart, Metric) else np.pad(apart, (1, 0)), points, **more
+    )
 
 
 def cvrp(
@@ -112,8 +143,12 @@ def cvrp(
     distances: ArrayLike | None = None,
     **more: Any,
 ) -> Routing:
-    """Each task gets its whole demand from one vehicle. Arrays begin with the depot; the fleet may be unlimited."""
-    return Routing(name, CVRP, distances, coordinates, _fleet(demand, capacity, vehicles), **more)
+    """Each task gets its whole demand from one vehicle. Arrays begin with the depot; the fleet may be unlimited.
+
+    `max_distance` and `max_duration` limit each route. Its duration is its travel time, from the matrix `durations` or
+    from `speed`, and the `service` at its tasks.
+    """
+    return _with_fleet(name, CVRP, distances, coordinates, demand, capacity, vehicles, more)
 
 
 def split_delivery(
@@ -127,7 +162,7 @@ def split_delivery(
     **more: Any,
 ) -> Routing:
     """As `cvrp`, but several vehicles may share a task's demand."""
-    return Routing(name, SPLIT_DELIVERY, distances, coordinates, _fleet(demand, capacity, vehicles), **more)
+    return _with_fleet(name, SPLIT_DELIVERY, distances, coordinates, demand, capacity, vehicles, more)
 
 
 def time_windows(
@@ -143,16 +178,30 @@ def time_windows(
     distances: ArrayLike | None = None,
     **more: Any,
 ) -> Routing:
-    """As `cvrp`, but service begins between `ready` and `due`. Time is distance; the depot's window is the day."""
-    lasting = _numbers("service", service)
-    if not lasting.ndim:
-        lasting = np.where(np.arange(np.size(due)) > 0, lasting, 0)
-    data = _fleet(demand, capacity, vehicles) | {"ready": ready, "due": due, "service": lasting}
-    return Routing(name, TIME_WINDOWS, distances, coordinates, data, **more)
+    """As `cvrp`, but service begins between `ready` and `due`. The depot's window is the day.
+
+    Waiting counts towards `max_duration`, but a vehicle may set out late to avoid it.
+    """
+    more |= {"ready": ready, "due": due, "service": service}
+    return _with_fleet(name, TIME_WINDOWS, distances, coordinates, demand, capacity, vehicles, more)
 
 
-def _fleet(demand: ArrayLike, capacity: float, vehicles: int | None) -> dict[str, Any]:
-    return {"demand": demand, "capacity": capacity, "vehicles": MAX_VALUE if vehicles is None else vehicles}
+def _with_fleet(
+    name: str,
+    kind: str,
+    distances: Any,
+    coordinates: Any,
+    demand: ArrayLike,
+    capacity: float,
+    vehicles: int | None,
+    more: dict[str, Any],
+) -> Routing:
+    data = {"demand": demand, "capacity": capacity, "vehicles": MAX_VALUE if vehicles is None else vehicles}
+    terms = {key: more.pop(key) for key in ("ready", "due", "service", "speed", *LIMITS) if key in more}
+    data |= {key: value for key, value in terms.items() if value is not None}
+    if "service" in data and not (lasting := _numbers("service", data["service"])).ndim:
+        data["service"] = np.where(np.arange(np.size(demand)) > 0, lasting, 0)
+    return Routing(name, kind, distances, coordinates, data, **more)
 
 
 def _numbers(what: str, values: Any) -> Floats:
@@ -165,30 +214,43 @@ def _numbers(what: str, values: Any) -> Floats:
     return array
 
 
-def _geometry(distances: Any, coordinates: Any, depots: int = 1) -> tuple[Floats, Floats | None]:
+def _geometry(distances: Any, coordinates: Any, depots: int = 1) -> tuple[Floats | Metric, Floats | None]:
     if distances is None and coordinates is None:
         raise InputError("a routing problem needs coordinates or distances")
     points = None if coordinates is None else _numbers("coordinates", coordinates)
     if points is not None and (points.ndim != 2 or points.shape[1] != 2):
         raise InputError(f"coordinates must have the shape (places, 2), not {points.shape}")
-    matrix = None if distances is None else _numbers("distances", distances)
-    places = len(np.atleast_1d(matrix) if points is None else points)  # type: ignore[arg-type]
+    if distances is None and points is not None:
+        distances = Metric.of(points)
+    elif not isinstance(distances, Metric):
+        distances = np.atleast_1d(_numbers("distances", distances))
+    places = len(distances if points is None else points)
     if not 1 <= places - depots <= MAX_TASKS:
         raise InputError(f"a routing problem has from 1 to {MAX_TASKS:,} tasks, not {places - depots:,}")
-    if matrix is None:
-        matrix = cdist(points, points)  # type: ignore[arg-type]
+    if isinstance(distances, Metric) and len(distances) == places > _MOST_TABLED_PLACES - 1 + depots:
+        return distances, points
+    return _matrix("distances", distances, places), points
+
+
+def _matrix(what: str, values: Any, places: int) -> Floats:
+    if places > MAX_MATRIX_TASKS + 1:
+        raise InputError(
+            f"a matrix of {what}, which rules of your own need too, is for at most {MAX_MATRIX_TASKS:,} tasks"
+        )
+    matrix = _numbers(what, values)
     if matrix.shape != (places, places):
-        raise InputError(f"distances must have the shape {(places, places)}, not {matrix.shape}")
+        raise InputError(f"{what} must have the shape {(places, places)}, not {matrix.shape}")
     np.fill_diagonal(matrix, 0)
-    if (matrix < 0).any():
-        raise InputError("the distance from place {} to place {} is negative".format(*np.argwhere(matrix < 0)[0]))
-    return matrix, points
+    for origin, target in np.argwhere(matrix < 0):
+        raise InputError(f"the {what[:-1]} from place {origin} to place {target} is negative")
+    return matrix
 
 
 def _check_solvable(problem: Routing) -> None:
-    data, places = problem.data, problem.dim + 1
-    if set(data) != set(_NEEDS[problem.rules]):
-        raise InputError(f"{problem.rules} takes the data {list(_NEEDS[problem.rules])}, not {list(data)}")
+    data, places, needs = problem.data, problem.dim + 1, _NEEDS[problem.rules]
+    optional: Sequence[str] = () if problem.rules == TSP else ("service", "speed", *LIMITS)
+    if not set(needs) <= set(data) <= {*needs, *optional}:
+        raise InputError(f"{problem.rules} takes the data {list(needs)}, not {list(data)}")
     for name, values in data.items():
         if values.shape != (() if name in _SINGLE else (places,)):
             wanted = "one number" if name in _SINGLE else f"{places} numbers, the depot's first"
@@ -199,26 +261,39 @@ def _check_solvable(problem: Routing) -> None:
         if problem.distances[0].any() or problem.distances[:, 0].any():
             raise InputError("a TSP's depot is at no distance from any city: make it with `tsp`")
         return
-    demand, capacity, vehicles = data["demand"], float(data["capacity"]), float(data["vehicles"])
+    if "speed" in data and problem.durations is not None:
+        raise InputError("give travel times by durations or by speed, not both")
+    _check_loads(problem, data["demand"], float(data["capacity"]), float(data["vehicles"]))
+    _check_trips(problem)
+
+
+def _check_loads(problem: Routing, demand: Floats, capacity: float, vehicles: float) -> None:
     if vehicles % 1:
         raise InputError(f"vehicles must be a whole number, not {vehicles:g}")
     if demand[0]:
-        raise InputError(f"the depot, which comes first, must have no demand, not {demand[0]:g}")
-    if problem.rules != SPLIT_DELIVERY and demand.max() > capacity:
-        raise InputError(f"task {demand.argmax()} needs {demand.max():g}, above the capacity of {capacity:g}")
+        raise PlaceError(f"the depot, which comes first, must have no demand, not {demand[0]:g}")
+    if problem.rules != SPLIT_DELIVERY and demand[task := int(demand.argmax())] > capacity:
+        raise PlaceError(f"task {task} needs {demand[task]:g}, above the capacity of {capacity:g}", task)
     if demand.sum() > capacity * min(vehicles, MAX_TASKS) * (1 + TOLERANCE):
         fleet = f"{vehicles:g}" if vehicles <= MAX_TASKS else f"the limit of {MAX_TASKS:,}"
         raise InputError(f"the total demand of {demand.sum():g} does not fit into {fleet} vehicles of {capacity:g}")
-    if problem.rules == TIME_WINDOWS:
-        _check_windows(problem.distances, data["ready"], data["due"], data["service"])
 
 
-def _check_windows(distances: Floats, ready: Floats, due: Floats, service: Floats) -> None:
+def _check_trips(problem: Routing) -> None:
+    """A trip to each task alone must be possible."""
+    data, every = problem.data, slice(None)
+    outward, homeward = problem.travel_times(0, every), problem.travel_times(every, 0)
+    service = data.get("service", np.zeros_like(outward))
     if service[0]:
-        raise InputError(f"the depot, which comes first, must have no service time, not {service[0]:g}")
-    begin, slack = np.maximum(ready[0] + distances[0], ready), due[0] * TOLERANCE
-    late = (begin > due + slack) | (begin + service + distances[:, 0] > due[0] + slack)
-    if late.any():
-        task = late.argmax()
-        window = f"{ready[task]:g} to {due[task]:g}"
-        raise InputError(f"no vehicle can serve place {task} from {window} and be back by {due[0]:g}")
+        raise PlaceError(f"the depot, which comes first, must have no service time, not {service[0]:g}", 0, True)
+    if problem.rules == TIME_WINDOWS:
+        ready, due = data["ready"], data["due"]
+        begin, latest = np.maximum(ready[0] + outward, ready), due * (1 + TOLERANCE)
+        for task in np.flatnonzero((begin > latest) | (begin + service + homeward > latest[0])).tolist():
+            window = f"{ready[task]:g} to {due[task]:g}"
+            raise PlaceError(f"no vehicle can serve place {task} from {window} and be back by {due[0]:g}", task, True)
+    trips = problem.distances[0] + problem.distances[:, 0], outward + service + homeward
+    for limit, trip in zip(LIMITS, trips, strict=True):
+        for task in np.flatnonzero(trip > data.get(limit, np.inf) * (1 + TOLERANCE)).tolist():
+            cause = f"a trip to it alone has a {limit[4:]} of {trip[task]:g}, above the limit of {data[limit]:g}"
+            raise PlaceError(f"no vehicle can serve task {task}: {cause}", task)

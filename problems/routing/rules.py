@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .problem import CVRP, SPLIT_DELIVERY, TIME_WINDOWS, TSP, Routing
-from .variables import Batch, Clock, Demand, Edges, Event, Load, Variable, Workers, pick
+from .variables import Batch, Clock, Demand, Edges, Event, Limit, Load, Variable, Workers, pick
 
 
 class Charge(NamedTuple):
@@ -34,7 +34,7 @@ class Rules:
 
     @property
     def variables(self) -> list[Variable]:
-        return [value for value in vars(self).values() if isinstance(value, Variable)]
+        return list({id(value): value for value in vars(self).values() if isinstance(value, Variable)}.values())
 
     def allowed_tasks(self) -> Tensor:
         return self.demand.open
@@ -78,23 +78,37 @@ class Capacitated(Rules):
         self.demand = Demand(batch, batch["demand"])
         self.workers = Workers(batch, batch["vehicles"])
         self.load = Load(batch, self.demand, batch["capacity"])
+        self.travel = self.edges if batch.durations is batch.distances else Edges(batch, batch.durations)
+        none, never = (batch.distances.new_full((1, 1, batch.places), value) for value in (0, torch.inf))
+        if "max_distance" in batch:
+            self.distance_limit = Limit(batch, self.edges, batch["max_distance"], none, none, never)
+        if "max_duration" in batch:
+            times = batch.get("service", none), batch.get("ready", none), batch.get("due", never)
+            self.duration_limit = Limit(batch, self.travel, batch["max_duration"], *times)
+        self._limits = [variable for variable in self.variables if isinstance(variable, Limit)]
 
     def allowed_tasks(self) -> Tensor:
-        return self.demand.open & self.load.fits
+        allowed = self.demand.open & self.has_room()
+        for limit in self._limits:
+            allowed = allowed & limit.fits
+        return allowed
+
+    def has_room(self) -> Tensor:
+        return self.load.fits
 
 
 class TimeWindows(Capacitated):
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self.clock = Clock(batch, self.edges, batch["ready"], batch["due"], batch["service"])
+        self.clock = Clock(batch, self.travel, batch["ready"], batch["due"], batch["service"])
 
     def allowed_tasks(self) -> Tensor:
         return super().allowed_tasks() & self.clock.in_time
 
 
 class SplitDelivery(Capacitated):
-    def allowed_tasks(self) -> Tensor:
-        return self.demand.open & (self.load.fits | (self.load.free > self.load.slack))
+    def has_room(self) -> Tensor:
+        return self.load.fits | (self.load.free > self.load.slack)
 
     def amount(self, event: Event) -> Tensor:
         left = super().amount(event)

@@ -6,7 +6,7 @@ from itertools import dropwhile, islice
 import numpy as np
 
 from ..lines import MAX_NUMBER, NUMBER, Line
-from .conventions import ROUNDINGS, TENTHS, Instance, with_lines
+from .conventions import ROUNDINGS, TENTHS, Instance, metric_of, with_lines
 from .problem import MAX_TASKS, Routing, time_windows
 
 _COLUMNS = ("x", "y", "the demand", "the ready time", "the due date", "the service time")
@@ -17,7 +17,9 @@ def _heading(line: Line) -> str:
 
 
 def is_solomon(head: Sequence[Line]) -> bool:
-    return any(_heading(line) in ("VEHICLE", "CUSTOMER", "CUST") for line in head)
+    """A table of stops may have a title or a column that begins with one of these words, but not both."""
+    headings = [line.text.upper() for line in head if _heading(line) in ("VEHICLE", "CUSTOMER", "CUST")]
+    return "VEHICLE" in headings or len(headings) > 1
 
 
 def read_solomon(name: str, every_line: Iterable[Line]) -> Instance:
@@ -42,8 +44,8 @@ def read_solomon(name: str, every_line: Iterable[Line]) -> Instance:
     points, data = values[:, :2], dict(zip(("demand", "ready", "due", "service"), values[:, 2:].T, strict=True))
 
     def problem(rounding: str | None) -> Routing:
-        distances = ROUNDINGS[rounding or TENTHS](points)
-        with with_lines({"task": rows, "place": rows}, given[0][0]):
+        distances = metric_of(points, *ROUNDINGS[rounding or TENTHS])
+        with with_lines(rows, rows, given[0][0]):
             return time_windows(name, points, distances=distances, capacity=capacity, vehicles=vehicles, **data)
 
     return Instance(problem, TENTHS)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..lines import MAX_NUMBER, Line
-from .conventions import EUCLIDEAN_WEIGHTS, OTHER_WEIGHTS, ROUNDINGS, TENTHS, Instance, on_a_map, with_lines
-from .problem import MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
+from .conventions import EUCLIDEAN_WEIGHTS, FORMULAS, ROUNDINGS, TENTHS, Instance, metric_of, on_a_map, with_lines
+from .problem import MAX_MATRIX_TASKS, MAX_TASKS, Routing, cvrp, split_delivery, time_windows, tsp
 
 KEYWORD = re.compile(r"([a-z][a-z_]*)\s*:?\s*(.*)", re.IGNORECASE | re.ASCII)
 _TYPES: dict[str, Callable[..., Routing]] = {
@@ -21,20 +21,20 @@ _TYPES: dict[str, Callable[..., Routing]] = {
     "ATSP": tsp,
     "CVRP": cvrp,
     "ACVRP": cvrp,
+    "DCVRP": cvrp,
     "VRPTW": time_windows,
     "CVRPTW": time_windows,
     "SDVRP": split_delivery,
 }
 _REMARKS = ("NAME", "COMMENT", "BEST_KNOWN", "DISPLAY_DATA_TYPE", "NODE_COORD_TYPE")
 _GEOMETRY = (
-    *("TYPE", "DIMENSION", "EDGE_WEIGHT_TYPE", "EDGE_WEIGHT_FORMAT"),
+    *("TYPE", "DIMENSION", "EDGE_WEIGHT_TYPE", "EDGE_WEIGHT_FORMAT", "SCALE"),
     *("NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION", "DISPLAY_DATA_SECTION"),
 )
-# Service times cannot matter without time windows or a limit on a route's duration.
-_FLEET = ("CAPACITY", "VEHICLES", "DEMAND_SECTION", "DEPOT_SECTION", "SERVICE_TIME", "SERVICE_TIME_SECTION")
-KEYWORDS = (*_REMARKS, *_GEOMETRY, *_FLEET, "TIME_WINDOW_SECTION")
+_LIMITS = {"VEHICLES_MAX_DISTANCE": "max_distance", "VEHICLES_MAX_DURATION": "max_duration"}
+_FLEET = ("CAPACITY", "DEMAND_SECTION", "DEPOT_SECTION", "SERVICE_TIME", "SERVICE_TIME_SECTION", "DISTANCE", *_LIMITS)
+KEYWORDS = (*_REMARKS, *_GEOMETRY, *_FLEET, "VEHICLES", "TIME_WINDOW_SECTION")
 _UNSUPPORTED = {
-    "DISTANCE": "a limit on the length of a route",
     "FIXED_EDGES_SECTION": "fixed edges",
     "EDGE_DATA_FORMAT": "an incomplete graph",
     "EDGE_DATA_SECTION": "an incomplete graph",
@@ -106,9 +106,17 @@ class _Entries(dict[str, _Entry]):
 def read_tsplib(name: str, lines: Iterable[Line]) -> Instance:
     entries = _Entries(lines)
     make = _maker(entries)
-    weights = entries["EDGE_WEIGHT_TYPE"].choice([*EUCLIDEAN_WEIGHTS, *OTHER_WEIGHTS, "EXPLICIT"])
+    weights = entries["EDGE_WEIGHT_TYPE"].choice([*FORMULAS, "EXPLICIT"])
     rounding = TENTHS if make is time_windows and weights == "EUC_2D" else EUCLIDEAN_WEIGHTS.get(weights)
+    if _scale(entries) != 1:
+        rounding = None
     return Instance(partial(_problem, name, entries, make, weights), rounding, _stated_cost(entries))
+
+
+def _scale(entries: _Entries) -> float:
+    """Distances are rounded to 1 / SCALE. They stay in the units of the file's coordinates and times."""
+    scale = entries.get("SCALE")
+    return scale.line.whole(scale.text, "SCALE", 1, 10**9) if scale else 1
 
 
 def _stated_cost(entries: _Entries) -> Decimal | None:
@@ -122,29 +130,33 @@ def _stated_cost(entries: _Entries) -> Decimal | None:
 def _problem(name: str, entries: _Entries, make: Callable[..., Routing], weights: str, rounding: str | None) -> Routing:
     depots = int(make is not tsp)
     size = entries["DIMENSION"].line.whole(entries["DIMENSION"].text, "DIMENSION", 1 + depots, MAX_TASKS + depots)
-    distances, points = _geometry(entries, size, weights, rounding)
-    if make is tsp:
-        return tsp(name, points, distances=distances)
-
+    fleet = entries.get("VEHICLES")
+    vehicles = fleet and fleet.line.whole(fleet.text, "VEHICLES", 1, 10**9)
     depot = _depot(entries, size)
     order = [depot, *range(depot), *range(depot + 1, size)]
+    distances, points = _geometry(entries, order, weights, rounding)
+    if make is tsp:
+        if fleet and vehicles != 1:
+            raise fleet.line.error(f"a TSP has one vehicle, not {vehicles}")
+        return tsp(name, points, distances=distances)
+
     data: dict[str, Any] = {"demand": _table(entries["DEMAND_SECTION"], size, "the demand", least=0)[order, 0]}
     data["capacity"] = entries["CAPACITY"].line.value(entries["CAPACITY"].text, "CAPACITY", 1 / MAX_NUMBER)
-    if fleet := entries.get("VEHICLES"):
-        data["vehicles"] = fleet.line.whole(fleet.text, "VEHICLES", 1, 10**9)
+    # In the sets without windows that have DISTANCE, a route's service times count towards it.
+    for keyword, limit in {"DISTANCE": "max_distance" if make is time_windows else "max_duration", **_LIMITS}.items():
+        if (entry := entries.get(keyword)) and (value := entry.line.value(entry.text, keyword, 0)):
+            data[limit] = min(value, data.get(limit, value))
     if make is time_windows:
         windows = _table(entries["TIME_WINDOW_SECTION"], size, "the ready time", "the due time", least=0)
         data["ready"], data["due"] = windows[order].T
+    if make is time_windows or "max_duration" in data:  # Otherwise service times cannot matter.
         if service := entries.get("SERVICE_TIME_SECTION"):
             data["service"] = _table(service, size, "the service time", least=0)[order, 0]
         elif service := entries.get("SERVICE_TIME"):
             data["service"] = service.line.value(service.text, "SERVICE_TIME", 0)
-    sources = {
-        "task": _rows_of(entries["DEMAND_SECTION"], order),
-        "place": _rows_of(entries["TIME_WINDOW_SECTION"], order) if make is time_windows else [],
-    }
-    with with_lines(sources, (fleet or entries["CAPACITY"]).line):
-        return make(name, None if points is None else points[order], distances=distances[np.ix_(order, order)], **data)
+    timed = _rows_of(entries["TIME_WINDOW_SECTION"], order) if make is time_windows else []
+    with with_lines(_rows_of(entries["DEMAND_SECTION"], order), timed, (fleet or entries["CAPACITY"]).line):
+        return make(name, points, distances=distances, vehicles=vehicles, **data)
 
 
 def _rows_of(section: _Entry, order: list[int]) -> list[Line]:
@@ -164,16 +176,17 @@ def _maker(entries: _Entries) -> Callable[..., Routing]:
     return make
 
 
-def _geometry(entries: _Entries, size: int, weights: str, rounding: str | None) -> tuple[Floats, Floats | None]:
-    """Distances, and places on a plane if the file has any."""
+def _geometry(entries: _Entries, order: list[int], weights: str, rounding: str | None) -> tuple[Any, Floats | None]:
+    """Distances, and places on a plane if the file has any, for the nodes in this order."""
+    size = len(order)
     if weights == "EXPLICIT":
         shown = entries.get("NODE_COORD_SECTION") or entries.get("DISPLAY_DATA_SECTION")
-        return _matrix(entries, size), _table(shown, size, "x", "y") if shown else None
+        return _matrix(entries, size)[np.ix_(order, order)], _table(shown, size, "x", "y")[order] if shown else None
     if "EDGE_WEIGHT_SECTION" in entries:
         raise entries["EDGE_WEIGHT_SECTION"].line.error(f"given weights need EDGE_WEIGHT_TYPE EXPLICIT, not {weights}")
-    points = _table(entries["NODE_COORD_SECTION"], size, *("xyz" if weights.endswith("3D") else "xy"))
-    measure = ROUNDINGS[rounding] if rounding else OTHER_WEIGHTS[weights]
-    return measure(points), on_a_map(points) if weights == "GEO" else points if points.shape[1] == 2 else None
+    points = _table(entries["NODE_COORD_SECTION"], size, *("xyz" if weights.endswith("3D") else "xy"))[order]
+    metric = metric_of(points, *(ROUNDINGS[rounding] if rounding else (FORMULAS[weights], _scale(entries))))
+    return metric, on_a_map(points) if weights == "GEO" else points if points.shape[1] == 2 else None
 
 
 def _table(section: _Entry, size: int, *names: str, least: float = -MAX_NUMBER) -> Floats:
@@ -193,6 +206,8 @@ def _table(section: _Entry, size: int, *names: str, least: float = -MAX_NUMBER) 
 
 def _matrix(entries: _Entries, size: int) -> Floats:
     layout, section = entries["EDGE_WEIGHT_FORMAT"].choice(["FULL_MATRIX", *_TRIANGLES]), entries["EDGE_WEIGHT_SECTION"]
+    if size > MAX_MATRIX_TASKS + 1:
+        raise section.line.error(f"a matrix is read for at most {MAX_MATRIX_TASKS:,} tasks")
     given = np.ones((size, size), dtype=bool)
     if layout in _TRIANGLES:
         upper, diagonal = _TRIANGLES[layout]

@@ -33,10 +33,20 @@ class Batch:
             name: self.distances.new_tensor(np.stack([p.data[name].reshape(1, -1) for p in problems]))
             for name in problems[0].data
         }
+        self.durations = self.distances
+        if any(p.durations is not None or "speed" in p.data for p in problems):
+            every = slice(None)
+            self.durations = self.distances.new_tensor(np.stack([p.travel_times(every, every) for p in problems]))
         # The typical step to a near neighbour: the length in which a policy sees distances and times.
         tasks = self.distances[:, 1:, 1:]
         nearest = tasks.topk(min(6, self.places - 1), largest=False).values.mean((1, 2), keepdim=True)
         self.unit = torch.maximum(nearest, 1e-3 * self.distances.mean((1, 2), keepdim=True)).clamp(min=1e-30)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._data
+
+    def get(self, name: str, default: Tensor) -> Tensor:
+        return self._data.get(name, default)
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._data:
@@ -221,9 +231,13 @@ class Clock(Variable):
 
     def __init__(self, batch: Batch, edges: Edges, ready: Tensor, due: Tensor, service: Tensor) -> None:
         self._edges, self._ready, self._service, self._unit = edges, ready, service, batch.unit
+        if edges.matrix is not batch.distances:  # The unit is a distance, and these are times.
+            pace = edges.matrix.mean((1, 2), keepdim=True) / batch.distances.mean((1, 2), keepdim=True).clamp(min=1e-30)
+            self._unit = (batch.unit * pace).clamp(min=1e-30)
         self._opening, self._closing = ready[..., :1], due[..., :1]
         self._day = torch.maximum(self._closing - self._opening, self._unit)
-        self._latest = torch.minimum(due, self._closing - service - edges.each_to_end) + self._closing * TOLERANCE
+        due = due * (1 + TOLERANCE)
+        self._latest = torch.minimum(due, due[..., :1] - service - edges.each_to_end)
         self.now = batch.full(self._opening)
 
     @property
@@ -255,3 +269,40 @@ class Clock(Variable):
         waiting, slack = ((time - arrivals).float().clamp_(min=0) for time in (self._ready, self._latest))
         day, unit = self._day.float(), self._unit.float()
         return [waiting * (-4 / day), *(length.div_(unit).add_(1).log_().neg_() for length in (waiting, slack))]
+
+
+class Limit(Variable):
+    """A bound on a route's sum of `edges`, `service` and waiting, where the worker sets out as late as helps.
+
+    The least sum is the larger of `busy`, and the earliest end less the latest departure. A policy sees none of it.
+    """
+
+    def __init__(self, batch: Batch, edges: Edges, most: Tensor, service: Tensor, ready: Tensor, due: Tensor) -> None:
+        self._edges, self._most, self._service, self._ready, self._due = (
+            edges,
+            most * (1 + TOLERANCE),
+            service,
+            ready,
+            due,
+        )
+        self._busy, self._now, self._departure = (batch.full(0) for _ in range(3))
+
+    @property
+    def fits(self) -> Tensor:
+        """Where the worker could go next, and still return within the bound."""
+        there, back = self._edges.to_each, self._service + self._edges.each_to_end
+        end = torch.maximum(self._now + there, self._ready) + back
+        departure = torch.minimum(self._departure, self._due - self._busy - there)
+        return torch.maximum(self._busy + there + back, end - departure) <= self._most
+
+    def start(self, event: Event) -> None:
+        self._busy = self._busy * ~event.rows
+        self._now = torch.where(event.rows, self._ready[..., :1], self._now)
+        self._departure = torch.where(event.rows, self._due[..., :1], self._departure)
+
+    def arrive(self, event: Event) -> None:
+        travel, service = self._edges.last_to_this, pick(self._service, event.at) * event.rows
+        departure = torch.minimum(self._departure, pick(self._due, event.at) - self._busy - travel)
+        self._departure = torch.where(event.rows, departure, self._departure)
+        self._now = torch.maximum(self._now + travel, pick(self._ready, event.at) * event.rows) + service
+        self._busy = self._busy + travel + service

@@ -180,7 +180,7 @@ def test_the_check_names_the_broken_rule(problem, solution, cause):
     [
         (lambda: tsp("t"), "needs coordinates or distances"),
         (lambda: tsp("t", [(0, np.nan)]), "coordinates must be finite"),
-        (lambda: tsp("t", np.zeros((MAX_TASKS + 1, 2))), "from 1 to 5,000 tasks"),
+        (lambda: tsp("t", np.zeros((MAX_TASKS + 1, 2))), "from 1 to 50,000 tasks"),
         (lambda: tsp("t", distances=[[0, -1], [1, 0]]), "place 0 to place 1 is negative"),
         (lambda: tsp("t", distances=[[0, 1]]), "must have the shape"),
         (lambda: cvrp("c", LINE, demand=[1, 1, 1], capacity=2), "4 numbers, the depot's first"),

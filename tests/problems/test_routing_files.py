@@ -1,3 +1,4 @@
+import gzip
 import math
 from dataclasses import replace
 from itertools import product
@@ -157,6 +158,37 @@ def test_a_file_saved_otherwise_reads_the_same(write, text, resave):
     assert problem.digest() == read_routing(write(text)).digest()
 
 
+def test_a_limit_on_distance_counts_the_service_times(write):
+    limited = read_routing(write(FLEET.replace("CAPACITY : 10", "CAPACITY : 10\nDISTANCE : 23\nSERVICE_TIME : 2")))
+    assert check(limited, {"routes": [[1], [2], [3]]}) == 32
+    with pytest.raises(InputError, match="route 1 has a duration of 24"):
+        check(limited, {"routes": [[1, 2], [3]]})
+
+
+def test_a_scale_sets_the_digits_that_distances_keep(write):
+    scaled = read_routing(write(FLEET.replace("EUC_2D", "FLOOR_2D\nSCALE : 100")))
+    assert scaled.distances[3].tolist() == [1.41, 5.38, 10.29, 0]
+
+
+def test_a_tour_may_be_written_as_one_route_from_its_first_city(write):
+    write("Route #1: 1 2 3\nCost: 14\nOptimal: True\n", "mine.sol")
+    assert read_routing(write(TOUR.replace(": TSP", ": TSP\nVEHICLES : 1"))).optimum == 14
+
+
+def test_compressed_files_read_like_plain_ones(write, tmp_path, monkeypatch):
+    for name, text in {"packed.vrp.gz": FLEET, "packed.sol.gz": SOLUTION, "long.gz": FLEET + 999 * " "}.items():
+        (tmp_path / name).write_bytes(gzip.compress(text.encode()))
+    [problem] = choose_problems(sorted(tmp_path.glob("packed*")), None, None, 0).problems
+    assert (problem.name, problem.optimum, problem.digest()) == ("packed", 22, read_routing(write(FLEET)).digest())
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(FLEET.encode())[:40])
+    for path in (tmp_path / "cut.gz", write(FLEET, "plain.gz")):
+        with pytest.raises(InputError, match="cannot read"):
+            read_routing(path)
+    monkeypatch.setattr(lines, "MAX_FILE_BYTES", 180)
+    with pytest.raises(InputError, match="above the limit"):
+        list(lines.read_lines(tmp_path / "long.gz"))
+
+
 FAULTS = [
     (TOUR, "2 0 2.5", "2 0 2,5", "line 7: y must be a number, not '2,5'"),
     (TOUR, "2 0 2.5", "2 nan 2", "line 7: x must be a number"),
@@ -165,7 +197,7 @@ FAULTS = [
     (TOUR, "2 0 2.5", "two 0 2", "line 7: expected numbers or a keyword"),
     (TOUR, ": 4", ": 3", "line 9: the node must be a whole number from 1 to 3"),
     (TOUR, ": 4", ": 5", "line 9: NODE_COORD_SECTION ends without node 5"),
-    (TOUR, ": 4", ": 1000000000", "line 3: DIMENSION must be a whole number from 1 to 5,001"),
+    (TOUR, ": 4", ": 1000000000", "line 3: DIMENSION must be a whole number from 1 to 50,001"),
     (TOUR, "EUC_2D", "XRAY1", "line 4: EDGE_WEIGHT_TYPE must be one of"),
     (TOUR, ": TSP", ": SOP", "line 2: TYPE must be one of"),
     (TOUR, "EOF", "FIXED_EDGES_SECTION\n1 2\n-1", "line 10: .* fixed edges"),
@@ -173,7 +205,8 @@ FAULTS = [
     (MATRIX, "SECTION\n", "SECTION\n0 1\n2", "line 7: .* has 4 weights, but the section ends after 3"),
     (MATRIX, "SECTION\n", "SECTION\n0 1\n2 0\n3", "line 8: .* goes beyond"),
     (MATRIX, "SECTION\n", "SECTION\n0 1\n-2 0", "line 7: a weight must be from 0"),
-    (FLEET, "CAPACITY : 10", "CAPACITY : 10\nDISTANCE : 50", "line 7: .* length of a route"),
+    (FLEET, "CAPACITY : 10", "CAPACITY : 10\nDISTANCE : 19", "line 16: .* duration of 20, above the limit of 19"),
+    (TOUR, ": TSP", ": TSP\nVEHICLES : 2", "line 3: a TSP has one vehicle"),
     (FLEET, "CAPACITY : 10", "CAPACITY : 10\nVEHICLES : 1", "line 7: the total demand of 15"),
     (FLEET, "CAPACITY : 10\n", "", "line 19: the file ends without CAPACITY"),
     (FLEET, "\n1\n-1", "\n1\n2\n-1", "line 19: this is a second depot"),
@@ -185,7 +218,7 @@ FAULTS = [
     (SOLOMON, "50   2", "50", "line 12: expected 7 values"),
     (SOLOMON, "10    20", "30    20", "line 11: no vehicle can serve"),
     (SOLOMON, "0      0    0    0    0   100   0", "", "line 11: expected the depot"),
-    ("\nhello", "", "", "line 2: a TSPLIB, CVRPLIB, Solomon or ClassBench file"),
+    ("\nhello", "", "", "line 2: a TSPLIB, CVRPLIB, Solomon, CSV of stops or ClassBench file"),
     ("", "", "", "is empty"),
 ]
 

@@ -182,7 +182,7 @@ def test_evaluate_runs_a_policy_alone(capsys):
         ("rollout --problems tsp --pipeline cma", "learned"),
         ("rollout --problems tsp --controller on", "no controller"),
         ("rollout --problems tsp --device cuda --workers 2", "only from this process"),
-        ("rollout --problems tsp --dims 5001", "2 to 5000"),
+        ("rollout --problems tsp --dims 1", "2 to 10000"),
         ("rollout --problems best.sol", "holds solutions and no problem"),
         ("rollout --problems absent.vrp", "cannot read absent.vrp"),
         ("rollout --problems .", "is a folder"),

@@ -1,0 +1,1 @@
+"""From a table of stops to a route sheet and a map."""
