@@ -9,7 +9,7 @@ from typing import Any
 
 from ...operators.pipeline import grammar
 from ...operators.pipeline.knobs import Knob
-from ...operators.pipeline.presets import MIXES, PRESETS
+from ...operators.pipeline.presets import MIXES, PRESETS, UNTRAINED_PRESETS
 from ...operators.pipeline.registry import MENU, all_operators
 from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline, Step
 from ...problems.errors import InputError
@@ -54,8 +54,8 @@ def plain_steps(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def presets() -> list[Pipeline]:
-    """Where training starts. `portfolio` is one of its results, so it stays out."""
-    return [Pipeline.parse(text) for text in (*MIXES, *PRESETS) if text != "portfolio"]
+    """Where training starts."""
+    return [Pipeline.parse(text) for text in (*MIXES, *PRESETS) if text not in UNTRAINED_PRESETS]
 
 
 def registry_tokens(examples: Iterable[Pipeline] = ()) -> list[str]:

@@ -68,6 +68,12 @@ def whole_batches(island: Island, count: int) -> int:
     return (count + batch - 1) // batch * batch
 
 
+@bare_kernel
+def has_spent(island: Island, evaluations: int) -> bool:
+    """For searches whose models cost time. The allowance falls with the square of the variables beyond twenty."""
+    return bool(island.evaluations >= evaluations * min(1.0, (20 / island.dim) ** 2))
+
+
 @kernel
 def neighbour(island: Island, offset: int) -> Island:
     """The island `offset` places further round the ring."""

@@ -26,13 +26,15 @@ PRESETS = {
     "pso": "lhs | start(size=40) > pso > clip > greedy > collapse",
     "ga": "lhs | start(size=50) > sbx > polynomial > clip > truncation > stagnation",
     "nelder-mead": "lhs | start > nelder_mead > hop",
-    "trust-region": "lhs | start(radius=0.1) > trust_region > hop",
-    "gp": "lhs | start > gp",
+    "trust-region": "lhs | start(radius=0.1) > trust_region(until=1000000000) > hop",
+    "gp": "lhs | start > gp(until=1000000000)",
     "exchange": "lhs | start > exchange > hop",
     "random": "uniform | start(size=50) > scatter > clip > generational",
 }
 
-# One island of each kind of search, side by side. Training starts from these and the presets above.
+# Training starts from the mixes below and the other presets. `portfolio` is one of its results, and the two others
+# would take minutes on a large budget.
+UNTRAINED_PRESETS = ("portfolio", "gp", "trust-region")
 _MODELS = "start > bfgs > hop | start(radius=0.3, share=3) > cma(learning=2) > surrogate > ipop"
 _AXES = "start(share=0.3, wait=10) > coordinates"
 _POPULATION = PRESETS["lsrtde"].replace("lhs | start(per_dim=18)", "start(per_dim=6, share=0.3)")
@@ -44,6 +46,9 @@ MIXES = (
     f"start(share=10) > gp(until=50) | {_MODELS} | {_AXES}",
     f"start(share=10) > gp(until=120) | {_MODELS}",
     f"start(share=3) > gp | {_SURROGATE}",
+    "start > gp",
+    "start > gp(explore=0.6)",
+    _QUADRATICS,
     f"{_QUADRATICS} | {_MODELS}",
     f"{_QUADRATICS} | {_MODELS} | {_EXCHANGES}",
     f"{_EXCHANGES} | {_SURROGATE} | {_AXES}",

@@ -15,8 +15,9 @@ import numpy as np
 import optloom
 import tyro
 from optloom.jit.cache import cache_root
+from optloom.rollout.reporting.statistics import bootstrap
 from scipy import optimize
-from tables import interval, print_table, show
+from tables import print_table, show
 
 Row = Literal["bbob", "rough", "tuning"]
 SOLVED = 1e-8  # Lower errors tie.
@@ -180,7 +181,7 @@ def main(
         measure(method, chosen[0], chosen[0].budget)  # Compiles.
         for label, share in (("the same", 1), ("half", 2)):
             runs = np.array([[measure(method, t, t.budget // share, r) for r in range(repeats)] for t in chosen])
-            shares = [show(100 * interval(wins(runs[..., 0], theirs[:, 0])), 0) for theirs in peers.values()]
+            shares = [show(100 * bootstrap(wins(runs[..., 0], theirs[:, 0])), 0) for theirs in peers.values()]
             times = f"{1e3 * runs[..., 1].mean():.2f} / {1e3 * peers['GPSampler'][:, 1].mean():.0f}"
             lines.append([row, len(chosen), label, *shares, times if share == 1 else ""])
     print_table("Wins in percent", ["Row", "Tasks", "Our budget", *PEERS, "ms a point, ours / GPSampler's"], lines)

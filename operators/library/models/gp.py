@@ -13,7 +13,7 @@ from ...engine.log import FAILED, Log, row_of
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import add_scaled, cholesky, column_products, inverse_transposed, rescale
-from ..common import copy_values, dot, fresh_trials, ranking
+from ..common import copy_values, dot, fresh_trials, has_spent, ranking
 from .gaussian_process import embed, fit, predict, reset_hyperparameters, suppose
 from .improvement import Improvement, ascend, score
 
@@ -184,13 +184,13 @@ def gp(island: Island, knobs: Knobs, memory: GpMemory) -> int:
     It fits the nearest `points` per variable, learns their length scales and noise, and takes the point of highest
     expected improvement within `reach` times the distance of the best one's neighbours; with chance `explore`,
     anywhere. It models constraints, keeps away from failed and pending points, and knows that choices have no order.
-    Beside other islands it stops after `until` evaluations of its own. Above 100 variables it does nothing.
+    To save time it stops after `until` evaluations of its own, sooner above 20 variables, and at once above 100.
     """
     shared, dim = island.shared, island.dim
     if island.resumed:
         island.x, island.cost = island.best_x.reshape((1, dim)).copy(), np.full(1, island.best_cost)
         return GO_ON
-    if dim > MAX_DIM or (island.evaluations >= knobs.until and len(shared.islands) > 1):
+    if dim > MAX_DIM or has_spent(island, knobs.until):
         island.retired = True
         return CONVERGED
     memory.noisy = shared.noisy

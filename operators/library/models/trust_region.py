@@ -15,7 +15,7 @@ from ...engine.log import Log, row_of
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import combine_rows, rescale, trace
-from ..common import copy_values, dot, fresh_trials
+from ..common import copy_values, dot, fresh_trials, has_spent
 from ..local.line_search import merit
 from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
@@ -230,7 +230,7 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
     shaping=Knob(0, 0.7, 0.4, designed=False),
     patience=Knob(1, 1e4, 100, log=True, designed=False),
     residuals=Knob.choice("gauss_newton", "ignored", designed=False),
-    until=Knob(1, 10**9, 300, integer=True, steered=False, values=(30, 100)),
+    until=Knob(1, 10**9, 1500, integer=True, steered=False, values=(150, 500)),
 )
 def trust_region(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> int:
     """Steps to the minimum of quadratic models of the cost and the constraints, and needs no tiny steps.
@@ -238,8 +238,8 @@ def trust_region(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> int
     For least squares it models each residual, and takes Gauss-Newton steps. The models pass through the nearest
     `points` per variable from any island; a larger `remainder` lets them miss far ones by more. `shaping` is the rate
     at which the region takes the valley's shape. An attempt ends when its gap to the best point exceeds `patience`
-    times its progress. Beside other islands it stops after `until` evaluations per variable. Integers stay as they
-    are, and above 100 real variables it does nothing.
+    times its progress. Integers stay as they are. To save time it stops after `until` evaluations of its own, sooner
+    above 20 variables, and at once above 100.
     """
     shared = island.shared
     log = borrow(shared.log, Log)
@@ -248,8 +248,7 @@ def trust_region(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> int
         return GO_ON
     if island.generation == 0:
         memory.axes, memory.centre = np.flatnonzero(shared.integer_steps == 0), np.empty(0)
-    beside_others = len(shared.islands) > 1
-    if not 0 < len(memory.axes) <= MAX_DIM or (beside_others and island.evaluations >= knobs.until * island.dim):
+    if not 0 < len(memory.axes) <= MAX_DIM or has_spent(island, knobs.until):
         island.retired = True
         return CONVERGED
     if not len(memory.centre):
