@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..storage.explanation import Explanation
 
 MOST_EPISODES = 2000
-MOST_ATTRIBUTED = 48  # designs; each takes a pass of the network for every feature
+ATTRIBUTED_SHARE = 0.1  # of the most episodes; each takes a pass of the network for every feature
 MOST_ISLANDS = 8  # kinds, beside the first sample; the rest are pooled
 MOST_DESIGNS = 5
 MOST_FEATURES = 8
@@ -50,7 +50,7 @@ class Overview:
     def __init__(
         self, results: Results, problem: int | None = None, repeat: int | None = None, most: int = MOST_EPISODES
     ) -> None:
-        self.results, self.problem = results, problem
+        self.results, self.problem, self._attributed = results, problem, ATTRIBUTED_SHARE * most
         chosen = {"problem": problem, "repeat": repeat}
         self._chosen = " AND ".join(f"{name} = {at:d}" for name, at in chosen.items() if at is not None) or "1"
         rows = spread_out(results, ", ".join(Explained._fields[:-1]), most, f"{self._chosen} AND length(islands)")
@@ -108,7 +108,7 @@ class Overview:
     @cached_property
     def influences(self) -> list[tuple[str, float, float]]:
         """The strongest features: the mean size of their effect, and the share of the designs that they decided."""
-        some = self.episodes[:: math.ceil(len(self.episodes) / MOST_ATTRIBUTED) or 1]
+        some = self.episodes[:: math.ceil(len(self.episodes) / self._attributed) or 1]
         effects = defaultdict(list)
         for episode in some:
             for influence in episode.explanation.influences():

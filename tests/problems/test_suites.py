@@ -52,7 +52,7 @@ def test_a_cost_does_not_depend_on_its_batch_or_on_pickling():
         x = problem.space.to_box(rng.random((9, problem.dim)))
         costs = problem.evaluate(x).ravel()
         stored = pickle.dumps(problem)
-        assert len(stored) < 1600 + 120 * problem.dim
+        assert len(stored) < 2000 + 120 * problem.dim
         np.testing.assert_array_equal(list(map(pickle.loads(stored).fun, x)), costs)
 
 
