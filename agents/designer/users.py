@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
-from ...operators.plugins.faults import blame, name_of
+from ...operators.plugins.faults import blame, name_of, raised
 from ...problems.errors import InputError
 
 DesignFunction = Callable[[dict[str, float]], "str | Pipeline"]
@@ -23,13 +23,13 @@ def ask_designer(function: DesignFunction, features: Mapping[str, float]) -> Pip
     try:
         answer: Any = function(dict(features))
     except Exception as error:
-        fault = blame(label, function, error)
-        if isinstance(error, KeyError) and (near := get_close_matches(str(error)[1:-1], features, 1, 0.5)):
-            fault = InputError(f"{fault}; did you mean the feature {near[0]!r}?")
-        raise fault from error
+        near = get_close_matches(str(error)[1:-1], features, 1, 0.5) if isinstance(error, KeyError) else []
+        advice = "".join(f"; did you mean the feature {name!r}?" for name in near)
+        raise InputError(blame(label, function, raised(error) + advice, error)) from error
     if not isinstance(answer, str | Pipeline):
-        raise blame(label, function, f"must return a pipeline, its text or a preset's name, not {answer!r:.60}")
+        cause = f"must return a pipeline, its text or a preset's name, not {answer!r:.60}"
+        raise InputError(blame(label, function, cause))
     try:
         return with_default_sample(answer)
     except InputError as error:
-        raise blame(label, function, f"returned {answer!r:.80}: {error}") from None
+        raise InputError(blame(label, function, f"returned {answer!r:.80}: {error}")) from None

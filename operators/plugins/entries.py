@@ -18,6 +18,7 @@ from ...jit.structs import ANSWER, Indices, Matrix, Vector, allocate, call, entr
 from ...problems.errors import InputError
 from ..engine.island import Island
 from ..pipeline.registry import Operator
+from .faults import blame
 from .guard import guard_compiled, guard_plain
 
 _EMPTY: dict[object, Any] = {
@@ -32,22 +33,12 @@ class OperatorError(InputError):
 
 
 def fault(declared: Operator, cause: str, error: BaseException | None = None) -> OperatorError:
-    """Names the deepest line of the operator's own file that the error passed, or else its declaration.
-
-    If compiled code in another file raised it, that place is named too.
-    """
-    code = inspect.unwrap(declared.function).__code__
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)] if error else []
-    if place := refused_place(error):
-        places.append(place)
-    if compiled_place := getattr(error, "optloom_place", None):
-        places.append(compiled_place)
-        if compiled_place[0] != code.co_filename:
-            cause += " (in {}, line {})".format(*compiled_place)
-    # Numba shortens file names.
-    lines = [line for file, line in places if Path(file).resolve() == Path(code.co_filename).resolve()]
-    line = lines[-1] if lines else code.co_firstlineno
-    return OperatorError(f"operator {declared.name!r} ({code.co_filename}, line {line}) {' '.join(cause.split())}")
+    """With its name and line. If compiled code in another file raised the error, that place is named too."""
+    compiled_place = getattr(error, "optloom_place", None)
+    if compiled_place and compiled_place[0] != inspect.unwrap(declared.function).__code__.co_filename:
+        cause += " (in {}, line {})".format(*compiled_place)
+    places = filter(None, [refused_place(error), compiled_place])
+    return OperatorError(blame(f"operator {declared.name!r}", declared.function, cause, error, places))
 
 
 @dataclass(frozen=True)

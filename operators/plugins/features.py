@@ -9,7 +9,7 @@ import numpy as np
 
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
-from .faults import blame
+from .faults import blame, raised
 
 SIZES = ("dim", "budget")  # A user's designer gets these beside the features.
 _FEATURES: dict[str, "Feature"] = {}
@@ -34,11 +34,11 @@ class Feature:
             with np.errstate(all="ignore"):
                 returned = self.function(x[finite], costs[finite])
         except Exception as error:
-            raise blame(label, self.function, error) from error
+            raise InputError(blame(label, self.function, raised(error), error)) from error
         try:
             [value] = np.asarray(returned).astype(float, casting="same_kind").ravel()
         except (TypeError, ValueError):
-            raise blame(label, self.function, f"must return one number, not {returned!r:.60}") from None
+            raise InputError(blame(label, self.function, f"must return one number, not {returned!r:.60}")) from None
         return float(value) if np.isfinite(value) else np.nan
 
 
@@ -54,7 +54,7 @@ def feature(function: Callable[[Floats, Floats], Any]) -> Feature:
     try:
         inspect.signature(function).bind(None, None)
     except TypeError:
-        raise blame(f"feature {name!r}", function, "must take (x, y)") from None
+        raise InputError(blame(f"feature {name!r}", function, "must take (x, y)")) from None
     _FEATURES[name] = Feature(name, function)  # A later one replaces it, as when a notebook cell runs again.
     return _FEATURES[name]
 

@@ -1,5 +1,6 @@
 """COCO's noisy, constrained, mixed-integer and large-scale suites, evaluated by `coco-experiment`."""
 
+import os
 import re
 import tempfile
 from collections import Counter
@@ -92,7 +93,7 @@ def _optimum(objective: CocoObjective) -> float:
     level = cocoex.log_level("warning")
     with tempfile.TemporaryDirectory() as folder:
         _, problem = _open(objective)
-        problem.observe_with(cocoex.Observer("bbob", f'outer_folder: "{folder}"'))
+        problem.observe_with(cocoex.Observer("bbob", os.fsencode(f'outer_folder: "{folder}"')))
         problem(problem.initial_solution)
         problem.free()
         cocoex.log_level(level)

@@ -190,6 +190,9 @@ class ComparedRuns:
         query = "SELECT substr(digest, 1, ?) = ? FROM problems LIMIT 1"
         if len({method.run.one(query, len(BOX_DIGEST), BOX_DIGEST) for method in self.methods}) > 1:
             notes.append("Runs from before format 3 store no values that could show a changed objective.")
+        if len(limits := {method.run.settings.get("time_limit") for method in self.methods}) > 1:
+            given = ", ".join(sorted(f"{limit:g} s" if limit else "none" for limit in limits))
+            notes.append(f"These runs had different time limits: {given}.")
         notes += self.kind.caveats([method.run.settings for method in self.methods])
         if self.unknown_optima:
             errors = self.kind.about_unknown_optima.format(self.unknown_optima)

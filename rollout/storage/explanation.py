@@ -11,6 +11,7 @@ import numpy as np
 from ...agents.designer import attribution
 from ...agents.designer.record import Design
 from ...agents.policy import Designer
+from ...operators.engine.log import RESTARTS_KEPT
 from ...operators.engine.outcome import IslandRecord
 from ...problems.arrays import Floats, Ints
 from ...problems.measures import SOLVED_ERROR, Trace
@@ -20,7 +21,6 @@ FIRST_SAMPLE = "first sample"
 CHECKS = "checks for noise"
 _SHOWN_FEATURES = 8
 _SHOWN_CHOICES = 5
-_STORED_RESTARTS = 32
 
 
 class IslandWork(NamedTuple):
@@ -50,7 +50,7 @@ class Explanation:
     def __str__(self) -> str:
         rows = [["island", "evaluations", "share", "gain", "improvements", "restarts"]]
         for place, island in enumerate(self.islands):
-            restarts = f"{len(island.restarts)}{'+' * (len(island.restarts) == _STORED_RESTARTS)}"
+            restarts = f"{len(island.restarts)}{'+' * (len(island.restarts) == RESTARTS_KEPT)}"
             shares = (f"{share:.0%}" for share in (island.evaluations / max(self.spent[-1].sum(), 1), island.gain))
             rows.append(
                 [f"{place} {island.name}", f"{island.evaluations:,}", *shares, f"{island.improvements:,}", restarts]

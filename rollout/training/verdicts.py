@@ -10,6 +10,7 @@ from scipy import stats
 from ...agents.designing import design
 from ...agents.policy import USERS, Policy
 from ...operators.pipeline.text import Pipeline, Step
+from ...operators.plugins.discovery import plugin_operators
 from ...problems.arrays import Floats
 from .fitness import Case, Scorer, Trial
 from .pipeline_search import Population
@@ -83,6 +84,9 @@ class Jury:
         verdict["islands"] = sorted({_outline(island) for p in having for island in p.islands if _has(island, name)})
         if not having or not lacking:
             return verdict
+        if not uses:  # Another plug-in's gain must not count as this one's loss.
+            others = {declared.name for declared in plugin_operators()} - set(having[0].operator_names())
+            lacking.sort(key=lambda pipeline: not others.isdisjoint(pipeline.operator_names()))
         ours = designs if uses else [having[0]] * len(designs)
         gain = self._gain(ours, [lacking[0] if name in pipeline.operator_names() else pipeline for pipeline in ours])
         best = next(pipeline for pipeline in [*(designed if uses else ()), *having] if pipeline in having)

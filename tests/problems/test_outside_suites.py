@@ -3,6 +3,7 @@
 import pickle
 import re
 import sys
+import tempfile
 from importlib.util import find_spec
 
 import cocoex
@@ -25,8 +26,9 @@ def sources(name):
 
 
 @pytest.mark.parametrize("name", list(COCO)[1:])
-def test_values_bounds_and_optima_are_cocos(name, tmp_path, monkeypatch):
+def test_values_bounds_and_optima_are_cocos(name, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("é b")))
     problems = pickle.loads(pickle.dumps(list(optloom.suite(name, dims=[COCO[name]], seed=1))))
     assert not list(tmp_path.iterdir())
     for problem, source in zip(problems, sources(name), strict=True):

@@ -33,6 +33,7 @@ def test_a_compiled_objective_is_cut_short_too_and_an_ample_limit_changes_nothin
     options = {"count": 1, "dims": [40], "pipeline": "de", "workers": 0}
     assert 0 < optloom.run("generated", budget=10**8, time_limit=0.05, **options).evaluations[0, 0] < 10**7
     free, limited = (optloom.run("generated", budget=3000, time_limit=limit, **options) for limit in (None, 1000))
+    assert "different time limits: 1000 s, none" in optloom.compare([free, limited]).table()
     assert free.trace(0).costs.tolist() == limited.trace(0).costs.tolist()
 
 
