@@ -35,14 +35,14 @@ def train(env, updates):
     return network
 
 
-def main(updates=150, workers=None):
+def main(updates=150, count=100, workers=None):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     env = gymnasium.make("optloom/Design-v0", pipelines=PIPELINES, **TASK)
     network = train(env, updates)
     designer = env.unwrapped.as_designer(lambda seen: network(torch.from_numpy(seen)).argmax())
 
-    terms = {"problems": "generated", "count": 100, "workers": workers, **TASK}
+    terms = {"problems": "generated", "count": count, "workers": workers, **TASK}
     runs = [optloom.run(pipeline=name, **terms) for name in PIPELINES]
     runs.append(optloom.run(policy=designer, label="my network", **terms))
     for results in runs:

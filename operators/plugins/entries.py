@@ -1,12 +1,10 @@
 """Turns a declared operator into something that the engine can call."""
 
 import inspect
-import traceback
 from collections import namedtuple
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 

@@ -87,12 +87,15 @@ def rank_sum_test(losses: Floats, reference: Floats) -> tuple[float, bool]:
     """The two-sided p of Wilcoxon's rank-sum test, and whether `losses` tend to be the lower."""
     from scipy import stats
 
-    if (losses == losses[0]).all() and (reference == losses[0]).all():
+    ranks, size = stats.rankdata(np.append(losses, reference)), len(losses)
+    lead = ranks[:size].sum() - size * ranks.mean()
+    if not lead:
         return 1.0, False
-    # With ties SciPy would approximate, and find three against three significant.
-    few = len(losses) + len(reference) <= _MOST_PERMUTED
-    test = stats.mannwhitneyu(losses, reference, method=stats.PermutationMethod() if few else "auto")
-    return float(test.pvalue), bool(test.statistic < len(losses) * len(reference) / 2)
+    if len(ranks) > _MOST_PERMUTED:
+        return float(stats.mannwhitneyu(losses, reference).pvalue), bool(lead < 0)
+    # With ties SciPy would approximate, and find three against three significant. Its permutation test is slow.
+    leads = ranks[list(combinations(range(len(ranks)), size))].sum(axis=1) - size * ranks.mean()
+    return min(2 * float(np.mean(np.sign(lead) * leads >= abs(lead))), 1.0), bool(lead < 0)
 
 
 def friedman(losses: Floats) -> Friedman:

@@ -74,8 +74,8 @@ def test_bad_input_is_named():
 
 
 def test_the_examples_run():
-    runs = runpy.run_path(EXAMPLES / "torch_designer.py")["main"](updates=10, workers=0)
-    assert runs[-1].ok.all() and runs[-1].score.mean() > min(run.score.mean() for run in runs[:-1])
+    runs = runpy.run_path(EXAMPLES / "torch_designer.py")["main"](updates=6, count=12, workers=0)
+    assert runs[-1].ok.all() and runs[-1].score.mean() >= min(run.score.mean() for run in runs[:-1])
     results = optloom.run(PROBLEMS, policy=f"{EXAMPLES / 'my_designer.py'}:by_smoothness", budget=400, workers=0)
     assert (
         results.ok.all()

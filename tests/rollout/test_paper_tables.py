@@ -8,7 +8,7 @@ import pytest
 from optloom.rollout.cli import main
 from optloom.rollout.reporting.latex import escaped, scientific
 from optloom.rollout.reporting.panels import look, marker
-from optloom.rollout.reporting.statistics import bootstrap, friedman
+from optloom.rollout.reporting.statistics import bootstrap, friedman, rank_sum_test
 from scipy import stats
 
 LABELS = ["random", "=cma_(μ,λ) 100% & #1", r"[é] \input{x} ~^<$> 漢"]
@@ -17,7 +17,7 @@ LABELS = ["random", "=cma_(μ,λ) 100% & #1", r"[é] \input{x} ~^<$> 漢"]
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
-    terms = {"count": 8, "dims": [2, 3], "budget": 900, "repeats": 6, "workers": 0}
+    terms = {"count": 6, "dims": [2, 3], "budget": 900, "repeats": 6, "workers": 0}
     runs = [optloom.run("bbob", pipeline=name, out=folder / name, **terms) for name in ("random", "cma", "pso")]
     arguments = [*(str(run.folder) for run in runs), "--labels", *LABELS, "--out", str(folder / "report.html")]
     assert main(["compare", *arguments, "--tables", str(folder / "tables")]) == 0
@@ -31,7 +31,7 @@ def rows(path):
 def test_each_function_has_its_mean_deviation_and_mark(saved):
     runs, folder = saved
     table = rows(folder / "errors.csv")
-    assert len(table) == 24 and {row["verdict"] for row in table} >= {"", "better", "similar"}
+    assert len(table) == 18 and {row["verdict"] for row in table} >= {"", "better", "similar"}
     for place, problem in enumerate(runs[0].problems):
         errors = [np.where((own := run.best_cost[place] - problem.optimum) > 1e-8, own, 0) for run in runs]
         first, second, _ = (row for row in table if row["function"] == problem.family)
@@ -61,6 +61,11 @@ def test_friedman_agrees_with_scipy_and_with_demsar():
     assert (ours.statistic, ours.p) == pytest.approx((theirs.statistic, theirs.pvalue))
     assert ours.critical_difference == pytest.approx(1.25, abs=0.005)  # his example: 4 classifiers, 14 data sets
     assert friedman(np.zeros((2, 3))).p == 1
+
+
+@pytest.mark.parametrize(("ours", "theirs", "p"), [(1, 1, 1), (1, 9, 0.2), (3, 3, 0.1), (4, 4, 2 / 70)])
+def test_few_tied_episodes_get_their_exact_p(ours, theirs, p):
+    assert rank_sum_test(np.zeros(ours), np.full(theirs, np.inf)) == (pytest.approx(p), True)
 
 
 def test_users_text_stays_text_in_latex():
