@@ -77,7 +77,7 @@ class Explanation:
         ]
         if rows:
             parts.append(table([["closest choices", "probability", "runner-up", "probability"], *rows]))
-        strongest = self.influences(number)[:_SHOWN_FEATURES]
+        strongest = [one for one in self.influences(number)[:_SHOWN_FEATURES] if round(one.effect, 2) or one.decisive]
         if rows := [
             [name, f"{x:z.2f}", f"{effect:+z.2f}", "yes" * decisive] for name, x, effect, decisive in strongest
         ]:
