@@ -82,6 +82,8 @@ def margin_rows(returned: Any, count: int) -> Floats:
 
 
 def read_margins(returned: Any) -> Floats:
+    if isinstance(returned, float):
+        return np.array([returned])
     # False is 0, which would pass as feasible.
     first = returned[0] if isinstance(returned, list | tuple) and returned else returned
     if isinstance(first, bool) or getattr(first, "dtype", None) == np.bool_:

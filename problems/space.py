@@ -156,10 +156,10 @@ class Space:
 
     @property
     def combinations(self) -> int | None:
-        """How many points there are, unless a free variable is continuous."""
+        """How many points the box holds, unless a free variable is continuous."""
         if not self.integer.all():
             return None
-        return math.prod(int(upper) - int(lower) + 1 for lower, upper in np.nan_to_num(self.limits).T)
+        return math.prod(int(upper) - int(lower) + 1 for lower, upper in zip(self.lower, self.upper, strict=True))
 
     def to_box(self, unit: ArrayLike) -> Floats:
         """(n, free_dim) to (n, dim), or one point to one point."""

@@ -15,6 +15,7 @@ from .seeds import stream
 
 # The spare islands: a Gaussian process while evaluations are few, and then as many evolution strategies as it takes.
 _MODEL, _MODEL_UNTIL, _MODEL_MOST_DIM = "start > gp(until=1000000)", 500, 50
+_PIPELINES_SHARE = 1 / 3  # of the slots, beside that model
 _STRATEGY = "start(radius=0.1) > cma > ipop"
 _NO_VALUES = np.empty((0, 1))
 _STREAM = 2**32  # beyond those of all islands
@@ -50,6 +51,9 @@ class Dispatcher:
         """The ids of new points. There are fewer only if the budget or the box has no more."""
         taken: list[int] = []
         while len(taken) < count and self._log.spent + len(self.out) < self._episode.budget:
+            if self._episode.make_room():
+                self._episode.go_on()
+                self._watch_own()
             if self._episode.done or (id := self._next()) is None:
                 break
             self.out[id] = None
@@ -117,6 +121,8 @@ class Dispatcher:
 
     def _next(self) -> int | None:
         episode, stop = self._episode, None
+        if self._is_the_models_turn() and (id := self._from_spares()) is not None:
+            return id
         while (id := self._pop(self._queue)) is None and episode.driver and stop != tables.BLOCKED:
             before, stop = stop, self._pull(episode.driver, self._queue)
             if stop == before == tables.FINISHED:
@@ -130,6 +136,18 @@ class Dispatcher:
             id = self._from_spares()
         return self._filler() if id is None else id
 
+    @property
+    def _may_model(self) -> bool:
+        return self._log.spent < _MODEL_UNTIL and self._episode.space.free_dim <= _MODEL_MOST_DIM
+
+    def _is_the_models_turn(self) -> bool:
+        """A pipeline without a model that allows for pending points makes poor use of many slots."""
+        driver = self._episode.driver
+        if not driver or len(self._own) or not self._may_model or driver.program.lanes["reads_log"].any():
+            return False
+        taken = sum(id in self._owners and self._owners[id][0] is driver for id in self.out)
+        return taken >= _PIPELINES_SHARE * (len(self.out) + 1)
+
     def _pull(self, driver: Driver, queue: deque[int]) -> int:
         stop = driver.resume(_NO_VALUES)
         if stop == tables.NEEDS_VALUES:
@@ -140,7 +158,7 @@ class Dispatcher:
         episode = self._episode
         if (id := self._pop(self._spare_queue)) is not None or not episode.driver:
             return id
-        modelled = self._log.spent < _MODEL_UNTIL and episode.space.free_dim <= _MODEL_MOST_DIM
+        modelled = self._may_model
         if episode.space is not self._space or modelled != self._modelled:
             self._space, self._modelled, self._spares = episode.space, modelled, []
         for place in range(len(self.out) + 1):

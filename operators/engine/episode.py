@@ -182,6 +182,14 @@ class Episode:
     def outcome(self) -> Outcome:
         return self._described(self.log.outcome(self._first_keys, self.asked), self.log, bool(self.check.noisy))
 
+    def found(self, told: bool) -> Outcome:
+        """The outcome's point, cost and trace alone. `told` says if some of the batch may have values already."""
+        return self.log.outcome(self._first_keys[:0], self.asked if told else NO_IDS)
+
+    @property
+    def generations(self) -> int:
+        return self._generations + (self.driver.generations if self.driver else 0)
+
     def best_residuals(self, point: Floats) -> Floats:
         """Those of the outcome's point, which may belong to a batch that is not complete."""
         batch = self.log.entries(self.asked)
@@ -195,7 +203,7 @@ class Episode:
             noisy=noisy,
             islands=record,
             pipeline=self.pipeline,
-            generations=self._generations + (self.driver.generations if self.driver else 0),
+            generations=self.generations,
             island_evaluations=tuple(self.driver.program.lanes["evaluations_seen"].tolist()) if self.driver else (),
         )
 
@@ -214,6 +222,14 @@ class Episode:
             self.estimator.wind_up(self.log, left)
         if self.estimator and self.driver and not self._probes:
             self._aim(self.driver)
+
+    def make_room(self) -> bool:
+        """Widen an open box of integers that has no point left, and say so."""
+        if not (self._box and self.log.full):
+            return False
+        self._box.widen()
+        self._follow_box()
+        return not self.log.full
 
     def to_unit(self, points: Floats) -> Floats:
         """Of points that are to enter the log. An open box first grows to hold them."""
@@ -238,6 +254,7 @@ class Episode:
     def go_on(self, values: Floats | None = None, stop: int = tables.FINISHED) -> None:
         """Ask for what comes next: points to probe, the first sample, or the islands' trials."""
         log, check, self._stop = self.log, self.check, stop
+        self.make_room()
         points = None if len(self.own_ids) else self._next_probes(values)
         self._follow_box()
         if check.met or log.spent >= self.budget or (self._is_over and not self._probes and log.spent == log.committed):
@@ -250,7 +267,14 @@ class Episode:
         elif self._sample is None and not len(self.own_ids):
             step, left = self.pipeline.sample if self.pipeline else DEFAULT_SAMPLE, self.budget - log.committed
             self._sample_x, points = first_points(
-                self.space, max(left, 1), self.seed, step, self._batch, self._x0, self.projection
+                self.space,
+                max(left, 1),
+                self.seed,
+                step,
+                self._batch,
+                self._x0,
+                self.projection,
+                log.spent if self._box else 0,
             )
             if not self._ask_for(self._sample_x, points, recall=True):
                 return self.take_own()

@@ -83,7 +83,7 @@ class Evaluations:
     @property
     def exhausted(self) -> bool:
         """Whether every point of the box has been evaluated."""
-        return _standing(self.address)[2]
+        return _flags(self.address)[0]
 
     @property
     def next_id(self) -> int:
@@ -92,16 +92,21 @@ class Evaluations:
     @property
     def committed(self) -> int:
         """What is spent, and what is still pending."""
-        return _standing(self.address)[4]
+        return _standing(self.address)[2]
 
     @property
     def looks_exact(self) -> bool:
         """Whether the engine has seen a point give its cost again."""
-        return _standing(self.address)[5]
+        return _flags(self.address)[3]
 
     @property
     def has_room(self) -> bool:
-        return _standing(self.address)[6]
+        return _flags(self.address)[2]
+
+    @property
+    def full(self) -> bool:
+        """Whether every point of the box is evaluated or pending."""
+        return _flags(self.address)[1]
 
     @property
     def best_residuals(self) -> Floats:
@@ -156,14 +161,13 @@ class Evaluations:
         oldest, count, x, points, *_ = _columns(self.address)
         rows = np.arange(oldest, count) % len(x)
         x[rows] = space.to_unit(points[rows])
-        _move_box(self.address, space.table.copy(), space.unit_steps, space.to_unit(self.best[0]))
+        combinations = min(space.combinations or 0, _COUNTLESS)
+        _move_box(self.address, space.table.copy(), space.unit_steps, space.to_unit(self.best[0]), combinations)
 
-    def span(self, first: int, end: int) -> Entries:
-        """Those that are kept of these ids, without their place in the cube."""
-        oldest, _, x, *columns = _columns(self.address)
-        ids = np.arange(max(first, oldest), end)
-        rows = ids & (len(x) - 1)
-        return Entries._make([ids, np.empty((len(ids), 0)), *(column.take(rows, axis=0) for column in columns)])
+    def ring(self) -> tuple[int, Entries]:
+        """The oldest id, and the log's own columns but for `ids` and `x`. An id modulo their length is its row."""
+        oldest, _, _, *columns = _columns(self.address)
+        return oldest, Entries._make([NO_IDS, np.empty((0, 0)), *columns])
 
     def latest(self, count: int) -> Entries:
         oldest, end, *_ = _columns(self.address)
@@ -236,19 +240,16 @@ def _writable(array: Floats) -> Floats:
 
 
 @kernel
-def _standing(address: int) -> tuple[int, float, bool, int, int, bool, bool]:
+def _standing(address: int) -> tuple[int, float, int, int]:
     log = borrow(address, Log)
-    shared, exhausted = log.shared, is_exhausted(log)
-    exact = shared.noise_known and not shared.noisy
-    return (
-        shared.evaluations,
-        shared.best_cost,
-        exhausted,
-        log.count,
-        shared.evaluations + log.unsettled,
-        exact,
-        has_room(log),
-    )
+    return log.shared.evaluations, log.shared.best_cost, log.shared.evaluations + log.unsettled, log.count
+
+
+@kernel
+def _flags(address: int) -> tuple[bool, bool, bool, bool]:
+    log = borrow(address, Log)
+    exact = log.shared.noise_known and not log.shared.noisy
+    return is_exhausted(log), 0 < log.combinations <= log.distinct, has_room(log), exact
 
 
 @kernel
@@ -307,8 +308,9 @@ def _pin(address: int, count: int) -> None:
 
 
 @kernel
-def _move_box(address: int, table: Floats, integer_steps: Floats, best_x: Floats) -> None:
-    shared = borrow(address, Log).shared
+def _move_box(address: int, table: Floats, integer_steps: Floats, best_x: Floats, combinations: int) -> None:
+    log = borrow(address, Log)
+    shared, log.combinations = log.shared, combinations if log.combinations else 0
     shared.space, shared.integer_steps, shared.best_x, shared.best_frame = (
         table,
         integer_steps,

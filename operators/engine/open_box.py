@@ -12,7 +12,7 @@ from .island import INFEASIBLE
 from .sample import Sample
 
 _GROWTH = 5.0  # The box comes to reach this many times as far as the best point has moved.
-_STEP, _LONG_STEP = 3.0, 10.0  # Factors between the probes along a variable; their roots on a log scale.
+_STEP, _LONG_STEP = 3.0, 10.0  # Factors between the probes along a variable. A log scale takes the roots of all three.
 _STRAIGHT = 0.8  # of the gain that a straight slope would give
 _MARGIN = 0.05  # of the box, along an open edge
 _OF_LARGEST, _OF_COST = 1e-3, 1e-4  # A change of the cost is small below either share.
@@ -43,6 +43,10 @@ class OpenBox:
             none = np.zeros(space.dim)
             self.space = space.grown(points.min(axis=0), none).grown(points.max(axis=0), none)
 
+    def widen(self) -> None:
+        space = self.space
+        self.space = space.grown(self._centre, space.warped(space.upper) - space.warped(space.lower))
+
     def scout(self, x0: Floats) -> Generator[Floats, Floats, None]:
         """Probe from x0 along all open variables at once, and centre the box where each did best."""
         self.scouted, space, start = True, self.space, x0[0]
@@ -71,7 +75,7 @@ class OpenBox:
             if len(axes):
                 keys = _keys((yield self._along(start, axes, steps)))
         self._centre = space.moved(start, taken)
-        self.space = self.space.grown(self._centre, np.maximum(reach, REACH * abs(taken)))
+        self.space = self.space.grown(self._centre, np.maximum(reach, np.where(space.log, 1, REACH) * abs(taken)))
 
     def test_edges(self, log: Evaluations) -> Generator[Floats, Floats, None]:
         """Grow around the best point, unless the variables that have reached an edge do as well at the centre."""
@@ -82,7 +86,7 @@ class OpenBox:
         axes, self._watched_from = np.flatnonzero(outside), int(_PATIENCE * log.spent) + 1
         if len(axes) and (_keys((yield self._along(best, axes, -way))) > cost).any():
             half = (space.warped(space.upper) - space.warped(space.lower)) / 2
-            self.space = self.space.grown(best, np.maximum(_GROWTH * abs(way), half))
+            self.space = self.space.grown(best, np.maximum(_GROWTH ** (1 / (1 + space.log)) * abs(way), half))
             self._centre, self._watched_from = best, 0
 
     def _along(self, start: Floats, axes: Ints, steps: Floats) -> Floats:

@@ -20,6 +20,7 @@ from .traits import PROBES
 
 MAX_DEFAULT_SAMPLE = 400
 _POINTS_PER_PROBE = 6
+_FEWEST_AFTER_SCOUTS = 3  # the centre, a drawn point and its probe
 _SAME = 1e-14  # in the unit cube
 
 
@@ -101,8 +102,12 @@ def first_points(
     batch: int,
     x0: Floats | None,
     projection: Projection | None = None,
+    scouts: int = 0,
 ) -> tuple[Floats, Floats]:
-    """The first sample with the rows of `x0` at its head, in the cube and in the box."""
+    """The first sample with the rows of `x0` at its head, in the cube and in the box.
+
+    The evaluations of `scouts` stand in for as many of its points.
+    """
     x = _allowed(space, projection, sample_points(space, budget, seed, step, batch))
     points = space.to_box(x)
     if x0 is None or not len(x0):
@@ -117,6 +122,7 @@ def first_points(
         ]
     )
     drawn = drawn[: max(len(x) - len(given), 0)]
+    drawn = drawn[drawn < max(len(x) - scouts, _FEWEST_AFTER_SCOUTS)]
     return np.vstack([given_x, x[drawn]]), np.vstack([given, points[drawn]])
 
 

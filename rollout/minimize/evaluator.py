@@ -164,7 +164,7 @@ class Evaluator:
         evaluations = self._study.evaluations
         self._stride = max(int((evaluations - self._glanced) * _GLANCE_SECONDS / max(now - self._glanced_at, 1e-9)), 1)
         if not self._bar.disable:
-            self._bar.set_postfix_str(f"best {self._study.episode.outcome().cost:.6g}", refresh=False)
+            self._bar.set_postfix_str(f"best {self._study.episode.found(told=True).cost:.6g}", refresh=False)
             self._bar.update(evaluations - self._glanced)
         self._glanced, self._glanced_at = evaluations, now
 

@@ -59,9 +59,11 @@ class PendingPoints:
 
         A point that rounding has taken just past a bound is put back on it, in place.
         """
+        if len(points) == 1 and (same := self._ids.get((points + 0.0).tobytes())):
+            return np.array(same[:1]), None
         ids, used = [], dict[bytes, int]()
         for key in _point_keys(points):
-            same, used[key] = self._ids.get(key, ()), used.get(key, -1) + 1
+            same, used[key] = self._ids.get(key, []), used.get(key, -1) + 1
             ids.append(same[used[key]] if used[key] < len(same) else -1)
         if min(ids) >= 0:
             return np.array(ids), None

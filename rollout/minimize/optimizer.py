@@ -136,9 +136,10 @@ class Optimizer:
                     for row, point in zip(values, points, strict=True)
                 ]
                 values = align(rows, study.columns)[0]
+            elif values.shape[1] != study.columns:
+                values = align(values, study.columns)[0]
             if origins is None:
                 return self._accept(ids, points, values, ASKED)
-            values = study.checked(values)
             for row in sorted(range(len(ids)), key=lambda row: origins[row] == PICKED):
                 own = slice(row, row + 1)
                 self._accept(ids[own], points[own], values[own], origins[row], last=False)
@@ -182,7 +183,6 @@ class Optimizer:
 
     def _accept(self, ids: Ints, points: Floats, values: Floats, origin: str, last: bool = True) -> None:
         study = self._study
-        values = study.checked(values)
         try:
             study.accept(ids, points, values, origin=origin)
             self._pending.forget(ids)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...operators.engine.episode import Episode
 from ...operators.engine.estimate import Estimate
 from ...operators.engine.outcome import Outcome
 
@@ -31,12 +32,14 @@ _REASONS = {
     Status.ERROR: "An exception stopped the search.",
     Status.RUNNING: "The search is not finished.",
 }
+_NO_FEASIBLE_LEFT = "Every feasible point that could be found was evaluated."
 
 
 def result_fields(
-    outcome: Outcome, estimate: Estimate | None, stop: Status, target: float | None, confirmed: bool
+    episode: Episode, outcome: Outcome, estimate: Estimate | None, stop: Status, target: float | None
 ) -> dict[str, Any]:
-    error = np.nan if outcome.noisy else 0.0
+    noisy, confirmed = episode.check.noisy, episode.check.met
+    error = np.nan if noisy else 0.0
     if estimate:
         outcome = replace(outcome, x=estimate.point.copy(), cost=estimate.cost, violation=estimate.violation)
         error = estimate.error
@@ -45,22 +48,22 @@ def result_fields(
         flaw = "Every point gave NaN or infinity." if outcome.evaluations else "No point has been evaluated."
     elif outcome.violation > 0:
         flaw = f"No feasible point was found; x is the least infeasible, short by {outcome.violation:.3g}."
-    elif target is not None and outcome.cost > target and not outcome.noisy:
+    elif target is not None and outcome.cost > target and not noisy:
         flaw = f"The target {target:g} was not reached."
-    elif target is not None and outcome.noisy and not confirmed:
+    elif target is not None and noisy and not confirmed:
         flaw = f"The objective is noisy, and no point met the target {target:g} when it was evaluated again."
     elif target is not None and stop not in (Status.ERROR, Status.RUNNING):
         stop = Status.TARGET
+    reason = _NO_FEASIBLE_LEFT if stop == Status.EXHAUSTED and not episode.log.exhausted else _REASONS[stop]
     return {
         "x": outcome.x,
         "fun": outcome.cost,
         "standard_error": error,
         "success": not flaw and stop <= Status.EXHAUSTED,
         "status": int(stop),
-        "message": f"{_REASONS[stop]} {flaw}".strip(),
+        "message": f"{reason} {flaw}".strip(),
         "nfev": outcome.evaluations,
-        "nit": outcome.generations,
+        "nit": episode.generations,
         "violation": outcome.violation,
-        "pipeline": outcome.pipeline and str(outcome.pipeline),
-        "curve": np.column_stack([outcome.trace.evaluations, outcome.trace.costs]),
+        "curve": np.array([outcome.trace.evaluations, outcome.trace.costs]).T,
     }

@@ -1,35 +1,38 @@
-"""SciPy's result, with the two parts that are too large to print."""
+"""SciPy's result, with the two parts that are too large to print, and are made only on need."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
 from scipy.optimize import OptimizeResult
 
 from ..storage.explanation import Explanation
-from .history import History
+
+_PARTS = ("history", "explanation")
 
 
 class Result(OptimizeResult):
-    explanation: Explanation
-
     @classmethod
-    def of(cls, fields: dict[str, Any], history: History, explanation: Explanation) -> Self:
+    def of(cls, fields: dict[str, Any], history: Callable[[], Any], explanation: Callable[[], Explanation]) -> Self:
         result = cls()
         result.update(fields)
-        vars(result).update(_history=history, explanation=explanation)
+        vars(result)["_makers"] = {"history": history, "explanation": explanation}
         return result
 
     @cached_property
     def history(self) -> dict[str, Any]:
         """A column for each variable and value, and a row for each evaluation."""
-        return dict(self._history.columns())
+        return dict(self._makers["history"]())
+
+    @cached_property
+    def explanation(self) -> Explanation:
+        explanation: Explanation = self._makers["explanation"]()
+        return explanation
 
     def __missing__(self, name: str) -> Any:
-        if name in ("history", "explanation") and "_history" in vars(self):
+        if name in _PARTS:
             return object.__getattribute__(self, name)
         raise KeyError(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_history" in vars(self):
-            self._history.taken()
-        return vars(self)
+        return {name: self[name] for name in _PARTS}

@@ -1,6 +1,7 @@
 """What `minimize` and `Optimizer` share: an episode, its journal, and the points that are being evaluated."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ class Study:
     dispatcher: Dispatcher | None
     points: Floats
     waiting: Flags
+    _text: str | None  # of the pipeline
 
     def __init__(
         self,
@@ -118,6 +120,9 @@ class Study:
 
     def take(self, count: int) -> tuple[Ints, Floats]:
         """Hand out new points. There are fewer only if the budget or the box has no more."""
+        out = len(self.dispatcher.out) if self.dispatcher else int(self.waiting[: self._shown].sum())
+        if self.evaluations + out >= self.budget:  # Polling must not fill the journal.
+            return self._described([])
         if self.journal:
             self.journal.write([Request(count, 0 if self.dispatcher else self._shown)])
         return self._take(count)
@@ -126,19 +131,17 @@ class Study:
         self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None = None, origin: str = ASKED
     ) -> None:
         """Record values for some pending points. They are safe even if the next batch never comes."""
-        values = self.checked(values, residuals)
+        if residuals is not None and residuals.shape[1] != self._residual_count:
+            self._residual_count = residual_table(list(residuals), self._residual_count)[1]
+        if values.shape[1] != self.columns:
+            values = align(values, self.columns)[0]
         if self.journal:
             numbers = (self.episode.log.next_id + np.arange(len(ids)) if origin == PICKED else ids) - self._known + 1
             rows = [None] * len(ids) if residuals is None else residuals
-            self.journal.write(
-                [Entry(*own, origin) for own in zip(numbers.tolist(), points, values, rows, strict=True)]
-            )
+            entries = [Entry(*own, origin) for own in zip(numbers.tolist(), points, values, rows, strict=True)]
+            # A dispatcher begins with the points that were shown, so a replay must know them.
+            self.journal.write([Request(0, self._shown), *entries] if self._needs_dispatcher(origin) else entries)
         self._fill(ids, points, values, residuals, origin)
-
-    def checked(self, values: Floats, residuals: Floats | None = None) -> Floats:
-        if residuals is not None and residuals.shape[1] != self._residual_count:
-            self._residual_count = residual_table(list(residuals), self._residual_count)[1]
-        return align(values, self.columns)[0]
 
     def keep(self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None) -> None:
         """`accept` for values that will not be offered again: the result has them even if the journal fails."""
@@ -178,33 +181,35 @@ class Study:
         if stop is None:
             stop = Status.EXHAUSTED if episode.exhausted else Status.BUDGET
             stop = stop if episode.done else Status.RUNNING
-        outcome = episode.outcome()
+        found = episode.found(told=not self.waiting.all())
         estimate = episode.estimator.estimate(episode.log, passing and not episode.done) if episode.estimator else None
-        fields = result_fields(outcome, estimate, stop, self.target, episode.check.met)
-        if stop == Status.EXHAUSTED and not episode.log.exhausted:
-            fields["message"] = fields["message"].replace(
-                "Every point within the bounds", "Every feasible point that was found"
-            )
+        fields = result_fields(episode, found, estimate, stop, self.target)
         if self._residuals:
-            fields |= {
-                "cost": fields["fun"],
-                "fun": estimate.residuals if estimate else episode.best_residuals(outcome.x),
-            }
-        fields.update(x=self.space.shown(fields["x"]), seed=self.seed)
+            residuals = estimate.residuals if estimate else episode.best_residuals(found.x)
+            fields.update(cost=fields["fun"], fun=residuals)
+        self._text = self._text or (str(episode.pipeline) if episode.pipeline else None)
+        fields.update(x=self.space.shown(fields["x"]), pipeline=self._text, seed=self.seed)
         fields["controller"] = steering if callable(steering) else steering is not None
-        assert outcome.islands
-        designs = self._designs or [Design(str(outcome.pipeline), episode.started_at)] * bool(outcome.pipeline)
-        pending = np.fromiter(self.dispatcher.points, np.int64) if self.dispatcher else self.pending()[0]
-        history = History(episode.log, self.space, self._known, pending)
-        return Result.of(
-            fields,
-            history if stop == Status.RUNNING else history.taken(),
-            Explanation([*designs], outcome.islands, outcome.trace, None, self._method.designer),
+        pending = (
+            np.fromiter(self.dispatcher.points, np.int64)
+            if self.dispatcher
+            else self._first + self.waiting.nonzero()[0]
         )
+        history = History(episode.log, self.space, self._known, pending)
+        if stop == Status.RUNNING or (self.dispatcher and passing):
+            return Result.of(fields, history.columns, self._explanation)
+        explanation = self._explanation()
+        return Result.of(fields, history.detached().columns, lambda: explanation)
+
+    def _explanation(self) -> Explanation:
+        outcome = self.episode.outcome()
+        assert outcome.islands
+        designs = [*self._designs] or [Design(str(outcome.pipeline), 0)] * bool(outcome.pipeline)
+        designs[:1] = [replace(first, evaluations=self.episode.started_at) for first in designs[:1]]
+        return Explanation(designs, outcome.islands, outcome.trace, None, self._method.designer)
 
     def _described(self, ids: list[int]) -> tuple[Ints, Floats]:
-        assert self.dispatcher
-        points = [self.dispatcher.points[id] for id in ids]
+        points = [self.dispatcher.points[id] for id in ids] if self.dispatcher else []
         return np.array(ids, np.int64), np.array(points).reshape(len(ids), self.space.dim)
 
     def _take(self, count: int) -> tuple[Ints, Floats]:
@@ -215,6 +220,10 @@ class Study:
                 return self._first + rows, self.points[rows]
         return self._described(self._dispatch().take(count))
 
+    def _needs_dispatcher(self, origin: str) -> bool:
+        """For a point that has no place in the batch, or that may make an open box grow."""
+        return origin != ASKED and not self.dispatcher and (origin == PICKED or bool(self.space.open.any()))
+
     def _dispatch(self) -> Dispatcher:
         if not self.dispatcher:
             self.dispatcher = Dispatcher(self.episode, self.pending(out_only=True)[0])
@@ -223,11 +232,11 @@ class Study:
 
     def _fill(self, ids: Ints, points: Floats, values: Floats, residuals: Floats | None, origin: str) -> None:
         values, self.columns = align(values, self.columns)
-        if origin == ROUNDED and not self.dispatcher and self.space.open.any():
-            self._dispatch()  # The box may have to grow.
+        if self._needs_dispatcher(origin):
+            self._dispatch()
         for id, point in zip(ids.tolist(), points, strict=True) if origin == ROUNDED else ():
             self.episode.log.amend(id, self.episode.to_unit(point[None])[0], point)
-        if not self.dispatcher and origin != PICKED:
+        if not self.dispatcher:
             self.episode.log.tell(ids, values, residuals=residuals)
             self.waiting[ids - self._first] = False
             return
@@ -245,9 +254,9 @@ class Study:
             residuals, self._residual_count = residual_table(rows, self._residual_count)
             values = align([entry.values for entry in entries])[0]
             spent = Sample(self.space.to_unit(points), values, points, residuals if self._residuals else None)
-        designer = _Designer(self._method, self.budget, self.seed, len(entries))
-        self.dispatcher = None
-        self._designs, source = designer.designs, self._method.source
+        self._designs: list[Design] = []
+        source, designer = self._method.source, partial(_design, self._method, self.budget, self.seed, self._designs)
+        self.dispatcher = self._text = None
         self.episode = self._new_episode(self.seed, source if isinstance(source, Pipeline) else designer, spent=spent)
         self.open_batch()
 
@@ -296,14 +305,7 @@ class Study:
         return self.points[row] if 0 <= row < len(self.points) and self.waiting[row] else None
 
 
-class _Designer:
-    """Keeps the record of what it designs."""
-
-    def __init__(self, method: PipelineSolver, budget: int, seed: int, spent: int) -> None:
-        self._method, self._budget, self._seed, self._spent = method, budget, seed, spent
-        self.designs: list[Design] = []
-
-    def __call__(self, sample: Sample) -> Pipeline:
-        pipeline, design = self._method.design_from(sample, self._budget, self._seed, self._spent + len(sample.x))
-        self.designs.append(design)
-        return pipeline
+def _design(method: PipelineSolver, budget: int, seed: int, designs: list[Design], sample: Sample) -> Pipeline:
+    pipeline, design = method.design_from(sample, budget, seed, len(sample.x))
+    designs.append(design)
+    return pipeline

@@ -38,7 +38,9 @@ def search(problem: optloom.Problem, budget: int, added: bool, seed: int) -> tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=36, help="problems")
-    problems = optloom.suite("generated", count=parser.parse_args().count, dims=[2, 5, 10])
+    parser.add_argument("--suite", default="generated")
+    options = parser.parse_args()
+    problems = optloom.suite(options.suite, count=options.count, dims=[2, 5, 10])
     rows = []
     for budget in (50, 200, 2000):
         for added in (True, False):

@@ -145,3 +145,56 @@ def test_points_that_were_out_at_a_crash_are_given_again(tmp_path, finish):
         keep_slots_busy(optimizer := Optimizer(**settings))
     result = finish(**settings) if finish else optimizer.result
     assert result.nfev == 40 and result.success and set(np.array(lost)[:, 0]) <= set(result.history["x0"])
+
+
+def random_study(seed, journal):
+    """Returns the settings, the optimizer and the told points after a random mix of all that a user may do."""
+    rng = np.random.default_rng(seed)
+    dim, opened, noise, failing = (
+        rng.integers(1, 5),
+        rng.random() < 0.3,
+        rng.choice([0, 0, 0.3]),
+        rng.choice([0, 0, 0.3, 1]),
+    )
+    whole = rng.random(dim) < rng.choice([0, 0.5, 1])
+    settings = {
+        "bounds": [(None, None) if opened else (-3, 4)] * dim,
+        "x0": [2] * dim if opened or rng.random() < 0.2 else None,
+        "integrality": whole,
+        "budget": int(rng.choice([1, 3, 20, 70])),
+        "seed": seed,
+        "batch": int(rng.choice([1, 1, 3])),
+        "noisy": [None, None, bool(noise)][rng.integers(3)],
+        "target": [None, None, 0.5][rng.integers(3)],
+        "pipeline": [None, "de", "portfolio", "trust-region"][rng.integers(4)],
+        "constraints": LinearConstraint(np.ones(dim), -9, 0) if rng.random() < 0.2 and not whole.all() else None,
+        "journal": journal,
+    }
+    optimizer, jobs, told, slots = Optimizer(**settings), [], [], rng.choice([1, 2, 9])
+    while not optimizer.done:
+        jobs.extend(optimizer.ask(max(slots - len(jobs), 0)) if rng.random() < 0.9 or jobs else [])
+        jobs.extend([] if jobs or optimizer.done else optimizer.ask())
+        if optimizer.done and not jobs:
+            break
+        x = jobs.pop(rng.integers(len(jobs)))
+        x = np.where(whole, x, x.round(6)) if rng.random() < 0.1 else x
+        if rng.random() < 0.03 and not whole.any():
+            jobs.append(x)
+            x = rng.uniform(-3, 4, dim) * (9 if opened else 1)
+        try:
+            optimizer.tell(x, np.nan if rng.random() < failing else bowl(x - 30 * opened) + noise * rng.normal())
+            told.append(x)
+        except InputError as error:  # A picked point has stood in for this one, and so has its twin.
+            assert "told already" in str(error)
+    optimizer.close()
+    return settings, optimizer, told
+
+
+@pytest.mark.parametrize("seed", [*range(15), 117, 295, 579])
+def test_any_mix_of_calls_is_counted_and_replays(seed, tmp_path, assert_identical):
+    settings, optimizer, told = random_study(seed, tmp_path / "lab")
+    result = optimizer.result
+    assert result.nfev == len(told) == len(result.history["cost"]) <= settings["budget"]
+    assert result.x.tolist() in np.array(told).tolist()
+    with Optimizer(**settings) as again:
+        assert_identical(result, again.result)

@@ -140,7 +140,7 @@ def test_constraints_that_cannot_be_kept_are_refused_before_any_call(recorder, g
 
 
 @pytest.mark.parametrize(
-    "extra", [{}, {"bounds": [(0, None)] * 3, "x0": [1, 1, 1]}, {"budget": 70_000, "pipeline": "cma"}]
+    "extra", [{}, {"bounds": [(0, None)] * 3, "x0": [1, 1, 1]}, {"budget": 40_000, "pipeline": "cma"}]
 )
 def test_least_squares_agrees_with_scipy(extra):
     ours = least_squares(decay, **{"bounds": [(0, 9)] * 3, "budget": 300, "seed": 0} | extra)

@@ -152,7 +152,7 @@ def test_anything_else_is_an_error_that_says_what_came(recorder, wrong, cause, c
 def test_an_error_reaches_the_caller_with_the_best_point(recorder, error, fail_at):
     fun = recorder(lambda x: -float(len(fun.costs)), fail_at, error)
     with pytest.raises(error, match="out of order") as caught:
-        minimize(fun, BOX, seed=0)
+        minimize(fun, BOX, seed=0, noisy=False)
     result = caught.value.optloom_result
     assert (result.nfev, result.fun, result.success) == (fail_at - 1, fun.costs[-1], False)
     assert result.x.tolist() == fun.points[-1].tolist() and result.curve[-1].tolist() == [result.nfev, result.fun]

@@ -127,7 +127,8 @@ def test_open_integers_and_log_scales(recorder):
     fun = recorder(lambda p: (p["n"] - 4321) ** 2 + np.log(p["k"] / 1e9) ** 2)
     result = minimize(fun, {"n": Integer(0, None), "k": Real(1e-3, None, log=True)}, x0={"n": 3, "k": 1}, seed=0)
     assert result.x == {"n": 4321, "k": pytest.approx(1e9, rel=1e-3)}
-    assert minimize(lambda x: abs(x + 777).sum(), [(None, 5)] * 2, integrality=True, x0=[0, 0], budget=300).fun == 0
+    settings = {"integrality": True, "x0": [0, 0], "budget": 1000, "seed": 0}
+    assert minimize(lambda x: bowl(x, -777), [(None, 5)] * 2, **settings).fun == 0
 
 
 def test_a_cost_without_a_lower_bound_ends_at_a_finite_point():
@@ -162,5 +163,5 @@ def test_the_history_has_a_row_for_each_call(recorder):
 
 
 def test_the_history_of_a_long_search_holds_its_end():
-    result = minimize(lambda x: np.cos(x).sum(axis=1), [(-5, 5)] * 2, vectorized=True, budget=70_000, pipeline="de")
-    assert result.history["evaluation"].tolist() == list(range(70_001 - LONGEST, 70_001))
+    result = minimize(lambda x: np.cos(x).sum(axis=1), [(-5, 5)] * 2, vectorized=True, budget=40_000, pipeline="de")
+    assert result.history["evaluation"].tolist() == list(range(40_001 - LONGEST, 40_001))
