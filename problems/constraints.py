@@ -13,6 +13,7 @@ from .space import Space
 from .variables import Variables
 
 EQUALITY_TOLERANCE = 1e-6
+_LARGEST_EQUALITY_BITS = 25  # A larger linear one is scaled down, since rounding alone would miss that tolerance.
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,12 @@ def _read_one(given: Any, space: Space, vectorized: bool) -> Constraint:
             raise InputError(f"a LinearConstraint has {matrix.shape[1]} columns for {space.dim} variables")
         if not np.isfinite(matrix).all():
             raise InputError("a LinearConstraint's matrix must hold finite numbers")
-        return Constraint(matrix.dot, limits=_read_limits(given), matrix=matrix, kept=kept)
+        lower, upper = _read_limits(given)
+        if len(lower) == len(matrix):
+            sizes = abs(matrix) @ np.maximum(abs(space.lower), abs(space.upper)) + abs(lower)
+            shifts = np.minimum(_LARGEST_EQUALITY_BITS - np.frexp(sizes)[1], 0) * (lower == upper)
+            matrix, lower, upper = np.ldexp(matrix, shifts[:, None]), np.ldexp(lower, shifts), np.ldexp(upper, shifts)
+        return Constraint(matrix.dot, limits=(lower, upper), matrix=matrix, kept=kept)
     if hasattr(given, "fun") and hasattr(given, "lb"):
         return Constraint(given.fun, limits=_read_limits(given), kept=kept, variables=space.variables)
     raise InputError(

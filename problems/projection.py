@@ -119,6 +119,8 @@ class Projection:
         for _ in range(_BISECTIONS):
             share = (inside + outside) / 2
             between = self._rounded(anchor + share * (point - anchor))
+            if (outside - inside) * abs(point - anchor).max() < 0.5 and self._space.integer.all():
+                break
             inside, outside, found = (share, outside, between) if self.holds(between) else (inside, share, found)
         return found
 
@@ -137,7 +139,7 @@ class Projection:
         return x if self.holds(x) else None
 
     def _newton(self, point: Floats, box: _Box) -> Floats:
-        """Shortest steps onto the linearised constraints, with integers taken as real. It may fail."""
+        """Shortest steps onto the linearised constraints, which may fail. Only linear ones take integers as real."""
         x, room = point, 1.0
         for _ in range(_NEWTON_STEPS if box.scale.any() else 0):
             corners = (x, np.maximum(box.lower, x - 2 * box.scale), np.minimum(box.upper, x + 2 * box.scale))
@@ -161,8 +163,14 @@ class Projection:
             if step is None:  # The constraints may leave no room for a margin.
                 room = 0.0
             else:
-                x = (x + step).clip(box.lower, box.upper)
+                x = (x + (self._whole_step(step) if self._curved else step)).clip(box.lower, box.upper)
         return x
+
+    def _whole_step(self, step: Floats) -> Floats:
+        """The integers that move most are rounded onwards, so that a short step is not lost."""
+        sizes = abs(step) * self._space.whole
+        onwards = np.copysign(np.ceil(sizes - 1e-9), step)
+        return np.where(self._space.whole, np.where(sizes > sizes.max() / 2, onwards, step.round()), step)
 
     def _slopes(self, x: Floats, values: Floats, box: _Box) -> Floats:
         slopes = np.zeros((len(values), len(x)))

@@ -166,3 +166,21 @@ def test_wrong_residuals_are_named_and_lose_nothing(recorder, wrong, cause):
     with pytest.raises(InputError, match=cause) as caught:
         least_squares(fun, [(0, 9)] * 3, seed=0)
     assert caught.value.optloom_result.nfev == 20
+
+
+def test_a_linear_equality_of_huge_numbers():
+    result = minimize(
+        lambda x: bowl(x / 1e11),
+        [(0, 1e12)] * 3,
+        constraints=LinearConstraint([0.1, 0.3, 0.7], 1.1e11, 1.1e11),
+        budget=150,
+        seed=0,
+    )
+    assert result.success and result.x @ [0.1, 0.3, 0.7] == pytest.approx(1.1e11, rel=1e-11) and result.fun < 1e-6
+
+
+def test_a_kept_constraint_gets_whole_numbers_too(recorder):
+    fun, limit = recorder(lambda x: bowl(x - 8)), recorder(lambda x: x @ x)
+    ball = NonlinearConstraint(limit, 0, 50, keep_feasible=True)
+    result = minimize(fun, [(0, 20)] * 3, integrality=True, constraints=ball, budget=25, seed=0)
+    assert (np.array(limit.points) % 1 == 0).all() and max(x @ x for x in fun.points) <= 50 and result.fun < 90
