@@ -51,7 +51,7 @@ class Dispatcher:
         """The ids of new points. There are fewer only if the budget or the box has no more."""
         taken: list[int] = []
         while len(taken) < count and self._log.spent + len(self.out) < self._episode.budget:
-            if self._episode.make_room():
+            if self._episode.widen_if_full():
                 self._episode.go_on()
                 self._watch_own()
             if self._episode.done or (id := self._next()) is None:

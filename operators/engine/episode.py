@@ -223,7 +223,7 @@ class Episode:
         if self.estimator and self.driver and not self._probes:
             self._aim(self.driver)
 
-    def make_room(self) -> bool:
+    def widen_if_full(self) -> bool:
         """Widen an open box of integers that has no point left, and say so."""
         if not (self._box and self.log.full):
             return False
@@ -254,7 +254,7 @@ class Episode:
     def go_on(self, values: Floats | None = None, stop: int = tables.FINISHED) -> None:
         """Ask for what comes next: points to probe, the first sample, or the islands' trials."""
         log, check, self._stop = self.log, self.check, stop
-        self.make_room()
+        self.widen_if_full()
         points = None if len(self.own_ids) else self._next_probes(values)
         self._follow_box()
         if check.met or log.spent >= self.budget or (self._is_over and not self._probes and log.spent == log.committed):

@@ -67,7 +67,7 @@ class NoiseCheck:
 
     def ask_about_noise(self, log: Evaluations) -> None:
         """Begin to learn only whether the objective is noisy."""
-        self._steps = self._learn(log)
+        self._steps = self._look_for_noise(log)
         self.point = next(self._steps, None)
 
     def tell(self, values: Floats) -> None:
@@ -83,6 +83,10 @@ class NoiseCheck:
             if not varies and is_round(values[0]):  # It could have repeated by chance.
                 varies = yield from _varies(*log.typical())
             self.noisy = varies
+
+    def _look_for_noise(self, log: Evaluations) -> Generator[Floats, Floats, None]:
+        yield from self._learn(log)
+        self.noisy = self.noisy or None  # That these points repeat says nothing for one that will meet the target.
 
     def _check(self, log: Evaluations) -> Generator[Floats, Floats, None]:
         x, values = log.best

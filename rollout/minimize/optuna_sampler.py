@@ -83,6 +83,7 @@ class OptunaSampler(BaseSampler):
             return {}
         with self._lock:
             trials, search = study.get_trials(deepcopy=False, states=_FINISHED), self._search
+            trials = [finished for finished in trials if finished.params]
             if search and search.serves(study, search_space, trials) and (params := search.next(trial, trials)):
                 return params
             budget = max(self._n_trials - len(trials), _FEWEST_TRIALS if len(trials) < self._n_trials else len(trials))

@@ -180,6 +180,8 @@ class Study:
         episode, steering = self.episode, self._method.controller
         if stop is None:
             stop = Status.EXHAUSTED if episode.exhausted else Status.BUDGET
+            if episode.estimator and episode.estimator.finished and episode.evaluations < self.budget:
+                stop = Status.TIME
             stop = stop if episode.done else Status.RUNNING
         found = episode.found(told=not self.waiting.all())
         estimate = episode.estimator.estimate(episode.log, passing and not episode.done) if episode.estimator else None

@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import numpy as np
@@ -64,3 +65,13 @@ def test_constraints_failures_and_residuals_under_noise():
     result = least_squares(residuals, BOX, constraints=lambda x: 1 - x[0], budget=800, seed=0, pipeline="cma")
     assert result.success and result.x[0] <= 1 and bowl(result.x) < 1.5
     assert result.fun == pytest.approx(result.x - 2, abs=0.06)
+
+
+def test_noise_that_sets_in_late_cannot_meet_a_target_by_luck():
+    rng, calls = np.random.default_rng(0), itertools.count()
+
+    def fun(x):
+        return 1 + 1e-3 * np.sin(1e9 * x).sum() + (next(calls) > 100) * rng.normal()
+
+    result = minimize(fun, BOX, budget=400, target=0, seed=0, pipeline="cma")
+    assert result.curve[-1, 1] < 0 and not result.success and "noisy" in result.message
