@@ -228,8 +228,10 @@ class Evaluations:
         )
 
     def typical(self) -> tuple[Floats, Floats]:
-        """The point of median rank among those that succeeded, and its values."""
-        kept = self.entries()
+        """The point of median rank among the latest that succeeded, or else the best; and its values."""
+        kept = self.latest(LATEST)
+        if not (kept.status == DONE).any():
+            return self.best
         row = np.argsort(kept.keys)[np.count_nonzero(kept.status == DONE) // 2]
         return kept.points[row], kept.values[row]
 

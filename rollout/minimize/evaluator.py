@@ -21,6 +21,7 @@ from .result import Status
 from .study import Study
 
 _GLANCE_SECONDS = 0.1  # between looks at the progress bar
+_LEAP = 16  # The stride grows by this factor while the next look is at least that far away.
 _BAR_DELAY_SECONDS = 2.0
 _SEARCH_SHARE = 0.8  # of a time limit
 
@@ -159,7 +160,8 @@ class Evaluator:
         if self._deadline < math.inf and not (self._wound_up or last):
             self._wind_up(now)
         if now - self._glanced_at < _GLANCE_SECONDS and not last:
-            self._stride = min(2 * self._stride, self._study.budget)
+            growth = _LEAP if _LEAP * (now - self._glanced_at) < _GLANCE_SECONDS else 2
+            self._stride = min(growth * self._stride, self._study.budget)
             return
         evaluations = self._study.evaluations
         self._stride = max(int((evaluations - self._glanced) * _GLANCE_SECONDS / max(now - self._glanced_at, 1e-9)), 1)
