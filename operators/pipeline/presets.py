@@ -47,7 +47,7 @@ MIXES = (
     f"start(share=10) > gp(until=120) | {_MODELS}",
     f"start(share=3) > gp | {_SURROGATE}",
     "start > gp",
-    "start > gp(explore=0.6)",
+    "start > gp(explore=0.4)",
     _QUADRATICS,
     f"{_QUADRATICS} | {_MODELS}",
     f"{_QUADRATICS} | {_MODELS} | {_EXCHANGES}",

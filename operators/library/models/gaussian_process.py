@@ -20,11 +20,12 @@ _LEAST_NOISE, _MOST_NOISE = -28.0, 1.0  # Logarithms of the noise's variance ove
 _FIRST_LENGTH = 0.4  # of the box
 # Normal priors, as (mean, deviation), set on generated problems: on the log noise of an objective that seems exact and
 # of one that does not, on log delta, and on the log of the data's spread over a length scale.
-_EXACT_NOISE, _ROUGH_NOISE, _DELTA, _SPREAD = (-12.0, 5.0), (-6.0, 3.0), (0.0, 1.5), (0.3, 0.8)
-_UNCORRELATED = 6.0  # The weight of the prior against correlations.
+_EXACT_NOISE, _ROUGH_NOISE, _DELTA, _SPREAD = (-15.0, 5.0), (-7.0, 3.0), (0.3, 1.3), (0.1, 0.9)
+_CHOICE_SPREAD = (-0.6, 0.9)  # Options are thought more alike than the ends of a range.
+_UNCORRELATED = 9.0  # The weight of the prior against correlations.
 # Rprop. Its steps are logarithms of factors on A; the other kinds are scaled.
 _SHORTEST_STEP, _LONGEST_STEP, _GROWTH, _SHRINKING = 0.02, 0.2, 1.2, 0.5
-_ROTATION_STEP, _NOISE_STEP, _DELTA_STEP = 0.3, 6.0, 3.0
+_ROTATION_STEP, _NOISE_STEP, _DELTA_STEP = 0.2, 6.0, 3.0
 
 
 class GaussianProcess(Struct):
@@ -210,7 +211,7 @@ def _add_metric_prior(gp: GaussianProcess, x: Floats, gradient: Floats) -> None:
         for i in range(dim):
             weight += A[i, k] ** 2
         log_spread = 0.5 * math.log(weight * (dim if gp.choices[k] else spread))
-        pull = (_UNCORRELATED - _prior_slope(log_spread, _SPREAD)) / weight
+        pull = (_UNCORRELATED - _prior_slope(log_spread, _CHOICE_SPREAD if gp.choices[k] else _SPREAD)) / weight
         gradient[k, k] += _UNCORRELATED
         for i in range(dim):
             for j in range(dim):

@@ -173,9 +173,9 @@ def _scatter(island: Island, x: Floats) -> None:
     "search",
     memory=GpMemory,
     reads_log=True,
-    points=Knob(1, 100, 7, log=True, steered=False, values=(4, 14)),
-    explore=Knob(0, 1, 0.3, values=(0.1, 0.6)),
-    reach=Knob(0.1, 20, 1.5, log=True, designed=False),
+    points=Knob(1, 100, 6, log=True, steered=False, values=(4, 12)),
+    explore=Knob(0, 1, 0.1, values=(0.03, 0.4)),
+    reach=Knob(0.1, 20, 2, log=True, designed=False),
     until=Knob(1, 10**9, 300, integer=True, steered=False, values=(50, 120)),
 )
 def gp(island: Island, knobs: Knobs, memory: GpMemory) -> int:
