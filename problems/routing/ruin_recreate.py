@@ -52,12 +52,16 @@ _PENALTY_GROWTH = 1e-3  # for each step in which a task waits, as a share of the
 
 # These are in distances between neighbours.
 _LEAST_DETOUR = 0.1  # that a step expects of each task that it has yet to insert
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 3.0, 0.05
+_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 3.0, 0.05
 _FIRST_PRICE, _PACKING_PRICE, _HARD_PRICE = 10.0, 1e4, 1e12  # of an overload by the mean demand
 
-FULL_SEARCH = 600  # steps for each task. A shorter search starts cooler, since it could not repair the disorder.
-OVERLOADED_SHARE, FEASIBLE_FROM = 0.15, 0.9  # The price aims at this share of routes at first, and at none from then.
+_FULL_SEARCH = 600  # steps for each task. A shorter search starts cooler, since it could not repair the disorder.
+# The price aims at this share of routes at first, and at none from that share of a cycle on.
+_OVERLOADED_SHARE, _FEASIBLE_FROM = 0.15, 0.9
 _PACKING_HEAT = 0.25  # as a share of the cost of a route's overload
+# A small problem gains more from cooling several times than from cooling slower. A cycle takes this times tasks squared
+# steps or more, and starts hotter, to forget the last one. Their number is settled once the pace is known.
+_CYCLE, _RESTART_HEAT, _MOST_CYCLES, _SETTLED = 8, 3, 100, 0.005
 _NOWHERE = -1
 
 
@@ -83,11 +87,10 @@ class _Work(NamedTuple):
 class RuinRecreate:
     """A `Search` for vehicles from a depot."""
 
-    longest_stretch = 4096
-
     def __init__(self, problem: Routing, rng: np.random.Generator) -> None:
         self._problem, self._rng, self._instance = problem, rng, instance_arrays(problem, _RUIN_NEIGHBOURS)
         self.steps_per_construction = steps_per_construction(problem.dim)
+        self.longest_stretch = min(max(8 * problem.dim, 256), 4096)
         self._price_unit = self._instance.unit / (problem.data["demand"][1:].mean() or 1)
         self._penalty = (problem.distances[0] + problem.distances[:, 0]).max() + self._instance.unit
 
@@ -103,12 +106,17 @@ class RuinRecreate:
         _complete(instance, linked, work, self._rng)
         self._linked, self._work, self._state, self._totals = linked, work, state[0], np.asarray(linked.totals)[0]
         self._steps, self._progress, self._price, self._is_packing = 0, 0.0, _FIRST_PRICE, False
+        self._cycles = 1
 
     def advance(self, steps: int, progress: float) -> None:
-        self._steps += steps
-        planned = self._steps / max(progress, 1e-9) / self._problem.dim
-        first = max(FIRST_TEMPERATURE * min(planned / FULL_SEARCH, 1), LAST_TEMPERATURE)
-        temperature = self._instance.unit * first * (LAST_TEMPERATURE / first) ** progress
+        self._steps, tasks = self._steps + steps, self._problem.dim
+        planned = self._steps / max(progress, 1e-9)
+        if progress < _SETTLED:
+            self._cycles = min(max(int(planned / (_CYCLE * tasks * max(tasks, 50))), 1), _MOST_CYCLES)
+        progress = progress * self._cycles % 1 if progress < 1 else 1
+        first = max(_FIRST_TEMPERATURE * min(planned / tasks / _FULL_SEARCH, 1), _LAST_TEMPERATURE)
+        first *= _RESTART_HEAT if self._cycles > 1 else 1
+        temperature = self._instance.unit * first * (_LAST_TEMPERATURE / first) ** progress
         if progress < 1 and not self._instance.split:
             self._adapt_price(progress)
         if self._is_packing and self._price >= _PACKING_PRICE and (overloaded := self._totals["overloaded"]):
@@ -119,7 +127,7 @@ class RuinRecreate:
         """A fleet that only an exact packing fits gets no slack, and a temperature at which overloads can move."""
         is_found = self.best_cost < np.inf
         self._is_packing |= not is_found and self._price >= _PACKING_PRICE
-        aim = OVERLOADED_SHARE * max(1 - progress / FEASIBLE_FROM, 0) * self._totals["used"]
+        aim = _OVERLOADED_SHARE * max(1 - progress / _FEASIBLE_FROM, 0) * self._totals["used"]
         aim *= is_found and not self._is_packing
         change = min(max(50 * (progress - self._progress), 0.02), 1)
         change *= -1 if self._totals["overloaded"] <= aim else 1 if aim else 4

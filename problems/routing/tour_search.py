@@ -21,7 +21,7 @@ _MAX_DEPTH = 30
 _LONGEST_KICKED = 50  # cities in each of a kick's three pieces
 _JOURNAL_ROOM = 20_000
 _RUINS_PER_KICK = 40  # that take as long
-_TEMPERATURE = 0.1  # at first, in distances between neighbours
+_TEMPERATURE = 0.3  # at first, in distances between neighbours
 
 
 class _State(Record):
