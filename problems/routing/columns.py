@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from .delimited import SEPARATORS, Row, rows_of
+from .delimited import MOST_TITLE_ROWS, SEPARATORS, Row, rows_of
 from .matrix_files import name_key
 
 # Headings without spaces, signs or units. Where two names are given, the earlier one wins.
@@ -29,7 +28,6 @@ HEADINGS = {
 _ROLES = {heading: (role, rank) for role, text in HEADINGS.items() for rank, heading in enumerate(text.split())}
 _MINUTES = {"s": 1 / 60, "sec": 1 / 60, "seconds": 1 / 60, "h": 60.0, "hr": 60.0, "hrs": 60.0, "hours": 60.0}
 _UNITS = {*_MINUTES, "min", "mins", "minutes", "kg", "t", "l", "m3", "units", "km", "m", "deg", "degrees"}
-_MOST_TITLE_ROWS = 30
 
 
 class Column(NamedTuple):
@@ -58,8 +56,8 @@ def _claims(row: Row, chosen: Mapping[str, str]) -> dict[str, list[tuple[int, in
 
 def find_header(path: Path, lines: Sequence[str], chosen: Mapping[str, str]) -> tuple[str, Row] | None:
     """The separator and the row that show the most known headings."""
-    top = lines[:_MOST_TITLE_ROWS]
-    tried = [(separator, row) for separator in SEPARATORS for row in islice(rows_of(path, top, separator), len(top))]
+    top = lines[:MOST_TITLE_ROWS]
+    tried = [(separator, row) for separator in SEPARATORS for row in rows_of(path, top, separator)]
     best = max(tried, key=lambda own: len(_claims(own[1], chosen)), default=None)
     return best if best and _claims(best[1], chosen) else None
 

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..lines import MAX_NUMBER, Line, text_lines
 
 SEPARATORS = (";", "\t", "|", ",", " ")
+MOST_TITLE_ROWS = 30
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,234
 _WRITTEN = {
@@ -42,14 +43,14 @@ def table_lines(path: Path, encoding: str) -> list[str]:
 
 
 def rows_of(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """Without the empty ones."""
+    """Without the empty ones, and the fences around a table that was pasted as code."""
     reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
     try:
         for written in reader:
             cells = [cell.strip() for cell in written]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells:
+            if cells and not cells[0].startswith("```"):
                 yield Row(Line(path, number, ""), cells)
             number = reader.line_num + 1
     except csv.Error as error:

@@ -233,6 +233,29 @@ def insert(instance: InstanceArrays, linked: LinkedRoutes, number: int, before: 
 
 
 @bare_kernel
+def swap_tails(
+    instance: InstanceArrays, linked: LinkedRoutes, one: int, another: int, scratch: Ints, free: int
+) -> None:
+    """Exchange what follows two visits in different routes, unless that is late. `scratch` is used from `free` on."""
+    visits, end = linked.visits, free
+    for head, tail in ((visits[one], visits[visits[another].after]), (visits[another], visits[visits[one].after])):
+        apart = distance(instance.distances, head.place, tail.place)
+        if instance.timed and head.leave + travel_time(instance, head.place, tail.place, apart) > tail.latest:
+            return
+    middle = end
+    for cut in (one, another):
+        middle, count, number = end, 0, visits[cut].after
+        while number < linked.depots:
+            count, number = count + 1, visits[number].after
+        if count:
+            remove_string(instance, linked, visits[cut].after, count, scratch, end)
+        end += count
+    for entry in range(free, end):
+        before = one if entry == middle else another if entry == free else scratch[entry - 1]
+        insert(instance, linked, scratch[entry], before)
+
+
+@bare_kernel
 def _retime(instance: InstanceArrays, linked: LinkedRoutes, first: int, last: int) -> None:
     """After a change between two visits: forwards from one and backwards from the other, until times stay the same."""
     visits = linked.visits

@@ -1,14 +1,14 @@
 """A table of distances or travel times between stops, with or without their names."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from .delimited import SEPARATORS, Numbers, Row, rows_of, table_lines
+from .delimited import MOST_TITLE_ROWS, SEPARATORS, Numbers, Row, rows_of, table_lines
 
 MAX_MATRIX_STOPS = 3000
 
@@ -23,10 +23,7 @@ def read_matrix(path: Path, names: Sequence[str], what: str, encoding: str, deci
     if (size := len(names)) > MAX_MATRIX_STOPS + 1:
         raise InputError(f"a matrix is read for at most {MAX_MATRIX_STOPS:,} stops, not {size - 1:,}")
     lines = table_lines(path, encoding)
-    last = [line for line in lines if line.strip("".join(SEPARATORS) + "\n")][-2:]
-    widths = {mark: max((len(row.cells) for row in rows_of(path, last, mark)), default=0) for mark in SEPARATORS}
-    separator = min(SEPARATORS, key=lambda mark: abs(widths[mark] - size - 0.5))
-    rows = list(rows_of(path, lines, separator))
+    separator, rows = _picked_by_name(path, lines, names) or _as_written(path, lines, size)
     if not rows:
         raise InputError(f"{path} is empty")
     body, above = rows[-size:], rows[:-size]
@@ -52,6 +49,37 @@ def read_matrix(path: Path, names: Sequence[str], what: str, encoding: str, deci
         cause = f"the {what} from {names[stop]!r:.40} to itself is {matrix[stop, stop]:g}"
         raise body[by_row.index(stop)].line.error(f"{cause}: are rows and columns in the same order?")
     return matrix
+
+
+def _as_written(path: Path, lines: Sequence[str], size: int) -> tuple[str, list[Row]]:
+    """The separator that gives the last rows about the right length, and all rows."""
+    last = [line for line in lines if line.strip("".join(SEPARATORS) + "\n")][-3:]
+    widths = {mark: max((len(row.cells) for row in rows_of(path, last, mark)), default=0) for mark in SEPARATORS}
+    separator = min(SEPARATORS, key=lambda mark: abs(widths[mark] - size - 0.5))
+    return separator, list(rows_of(path, lines, separator))
+
+
+def _picked_by_name(path: Path, lines: Sequence[str], names: Sequence[str]) -> tuple[str, list[Row]] | None:
+    """If a row and a column each name every stop once: only their part of the table, which may hold more."""
+    wanted = sorted(map(name_key, names))
+    known = set(wanted)
+
+    def naming(cells: Iterable[str]) -> list[int]:
+        found = {number: key for number, cell in enumerate(cells) if (key := name_key(cell)) in known}
+        return list(found) if sorted(found.values()) == wanted else []
+
+    for separator in SEPARATORS:
+        for heads in rows_of(path, lines[:MOST_TITLE_ROWS], separator):
+            if not (columns := naming(heads.cells)):
+                continue
+            body = [row for row in rows_of(path, lines, separator) if row.line.number > heads.line.number]
+            width = max((len(row.cells) for row in body), default=0)
+            for label in {0, width - 1} - set(columns) if width <= len(heads.cells) else ():
+                if numbers := naming(row.cell(label) for row in body):
+                    rows = (heads, *(body[number] for number in numbers))
+                    return separator, [Row(row.line, [row.cell(own) for own in (label, *columns)]) for row in rows]
+            return None
+    return None
 
 
 def _order(labels: Sequence[tuple[Row, str]], names: Sequence[str]) -> list[int]:

@@ -1,8 +1,9 @@
 """Ruin and recreate with annealing: SISRs, by Christiaens and Vanden Berghe (2020).
 
 A step removes strings of tasks near one of them, and inserts each task again where it costs least. Unlike the paper,
-it looks only beside a task's neighbours and the depot, gives up as soon as it can no longer be accepted, and may
-overload a vehicle at a price. A task that fits nowhere waits, at a penalty that rises until it is served.
+it looks only beside a task's neighbours and the depot, gives up as soon as it can no longer be accepted, may exchange
+the tails of two ruined routes, and may overload a vehicle at a price. A task that fits nowhere waits, at a penalty that
+rises until it is served.
 """
 
 import math
@@ -36,6 +37,7 @@ from .linked_routes import (
     remove_string,
     save_best,
     step_is_feasible,
+    swap_tails,
     undo_step,
     within_limits,
 )
@@ -46,6 +48,10 @@ _MEAN_REMOVED, _LONGEST_STRING, _SPLIT_RATE, _SPLIT_END, _BLINK_RATE = 10, 10, 0
 _RUIN_NEIGHBOURS, _INSERT_NEIGHBOURS = 64, 32
 _OPENING_RATE = 0.01  # of steps that begin a route, which is seldom the cheapest place for a single task
 _REPEAT_RATE = 0.3  # of steps that may take several strings from a long route, which can pass by more than once
+# Of steps that exchange the tails of two ruined routes, and of those that give a tail a route of its own. Strings alone
+# cannot carry a long piece across.
+_SWAP_RATE, _PARTING_SHARE = 0.2, 0.2
+_MOST_SWAPPED = 200  # tasks in the two routes, since the work grows with them
 _MOST_OFFERED = 4  # waiting tasks that one step tries
 _QUEUE_ROOM = 4 * _MEAN_REMOVED + _LONGEST_STRING + _MOST_OFFERED
 _PENALTY_GROWTH = 1e-3  # for each step in which a task waits, as a share of the first penalty
@@ -171,6 +177,7 @@ def _ruin(instance: InstanceArrays, linked: LinkedRoutes, queue: Ints, seed: int
     longest = min(_LONGEST_STRING, max((len(instance.places) - 1) / max(used, 1), 1))
     strings = 1 + _below(4 * _MEAN_REMOVED / (1 + longest) - 1, rng)
     again = strings > used or rng.random() < _REPEAT_RATE
+    cut = other_cut = 0
     for rank in range(-1 - instance.split, instance.neighbours.shape[1]):
         number = seed if rank < 0 else Signed(instance.neighbours[seed, rank])
         if instance.split:
@@ -184,6 +191,8 @@ def _ruin(instance: InstanceArrays, linked: LinkedRoutes, queue: Ints, seed: int
             kept = kept if kept < 5 * _LONGEST_STRING else 1 + _below(_LONGEST_STRING, rng)
         head = 1 + _below(count - 1, rng) if kept else count
         first = remove_string(instance, linked, _string_around(linked, number, count + kept, rng), head, queue, queued)
+        if not other_cut:
+            cut, other_cut = Signed(visits[first].before), cut
         if kept:
             for _ in range(kept):
                 first = visits[first].after
@@ -191,6 +200,12 @@ def _ruin(instance: InstanceArrays, linked: LinkedRoutes, queue: Ints, seed: int
         queued, strings = queued + count, strings - 1
         if strings == 0 or queued >= 4 * _MEAN_REMOVED:
             break
+    if rng.random() < _SWAP_RATE and not instance.split:
+        other_cut = empty_route(linked) if rng.random() < _PARTING_SHARE else other_cut
+        one, another = visits[cut].route, visits[max(other_cut, 0)].route
+        is_short = linked.routes[one].size + linked.routes[another].size <= _MOST_SWAPPED
+        if one != another and min(one, another) >= FIRST_ROUTE and is_short:
+            swap_tails(instance, linked, cut, other_cut, queue, queued)
     return queued
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -21,6 +22,7 @@ from .problem import MAX_TASKS, PlaceError, Routing, cvrp, split_delivery, time_
 
 OPEN_END = 1e8  # in place of a due time that is left empty
 _CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 _DEPOT_NAMES = ("depot", "warehouse")
 _log = logging.getLogger("optloom")
 
@@ -74,7 +76,12 @@ class _Table:
                 raise row.line.error(f"{counts}; a value that holds {separator!r} needs quotation marks")
         numeric = [column.number for role, column in self.columns.items() if role != "name"]
         self.numbers = Numbers([[row.cell(number) for number in numeric] for row in self.rows], separator, decimal)
-        self.names = [self.cell(row, "name") or f"line {row.line.number}" for row in self.rows]
+        names = (self.cell(row, "name") or f"line {row.line.number}" for row in self.rows)
+        self.names = [unicodedata.normalize("NFC", name) for name in names]
+        if _TOTAL.fullmatch(self.names[-1]):
+            raise self.rows[-1].line.error(
+                f"{self.names[-1]!r} looks like a row of totals: remove it, or rename the stop"
+            )
         self.has_clock = False
 
     def cell(self, row: Row, role: str) -> str:

@@ -61,7 +61,7 @@ def route_map(stops: Stops, trips: Sequence[Trip]) -> Figure:
     axes.set_xlabel("km east of the depot" if stops.is_geographic else "x")
     axes.set_ylabel("km north of the depot" if stops.is_geographic else "y")
     axes.set_aspect("equal", adjustable="datalim")
-    axes.margins(0.08)
+    axes.margins(0.12)
     cut = f" (the first {_MOST_IN_LEGEND}; colours repeat)" if len(trips) > _MOST_IN_LEGEND else ""
     figure.legend(loc="outside right upper", title=f"Routes{cut}", frameon=False)
     return figure

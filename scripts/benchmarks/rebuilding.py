@@ -37,7 +37,9 @@ def main(policy: tyro.conf.Positional[Path], seconds: float = 5, instances: int 
         [name, f"{own.mean():.0f}", show(interval(100 * (own / costs[0] - 1)), 1), *np.round(own).astype(int)]
         for name, own in zip(methods, costs, strict=True)
     ]
-    print_table(f"Costs after {seconds:g} s", ["Method", "Mean", "Above the first, %", *map(str, range(instances))], rows)
+    print_table(
+        f"Costs after {seconds:g} s", ["Method", "Mean", "Above the first, %", *map(str, range(instances))], rows
+    )
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def test_a_fleet_that_is_exactly_full_is_packed(seed):
 
 
 def test_tasks_wait_until_a_fleet_below_the_cheapest_one_serves_them():
-    free = generated_routing("time-windows", 60, 0, 1)
+    free = generated_routing("time-windows", 60, 0, 2)
     cheapest = solved(free, budget=64).solution
     built = solved(replace(free, data=free.data | {"vehicles": len(cheapest["routes"]) - 1}), budget=128)
     assert len(built.solution["routes"]) < len(cheapest["routes"])

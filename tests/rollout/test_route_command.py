@@ -173,6 +173,13 @@ def test_other_layouts_and_headings(text, options):
     )
 
 
+def test_a_named_matrix_may_hold_more_places_and_its_names_may_stand_last():
+    plain = read_stops(write(STOPS), distances=write(MATRIX, "km.csv"), **TERMS).problem.digest()
+    larger = ",Depot,Inn,Café,=Mill\nDepot,0,7,31.5,52\nInn,7,0,7,7\nCafé,30,7,0,41\n=Mill,1500,7,42,0\nTotal,1,2,3,4\n"
+    for text in (larger, reversed_columns(NAMED)):
+        assert read_stops("stops.csv", distances=write(text, "km.csv"), **TERMS).problem.digest() == plain
+
+
 def test_other_encodings_compression_and_orders_of_a_matrix():
     plain = read_stops(write(STOPS), distances=write(MATRIX, "km.csv"), **TERMS).problem.digest()
     Path("km.csv.gz").write_bytes(
@@ -197,6 +204,7 @@ def test_other_encodings_compression_and_orders_of_a_matrix():
         ("", "", {"capacity": 1000}, "line 4: '=Mill' needs 1200"),
         ("", "", {"shift": "0:20"}, "line 4: no vehicle can serve '=Mill': a trip to it alone"),
         ("Depot,0,0,0", "Hub,0,0,4", {}, "line 2: the depot, .* --depot names another row"),
+        ("=Mill", "Total", {}, "line 4: 'Total' looks like a row of totals"),
         ("Café", "depot", {}, "line 3: this row may be the depot"),
         ("demand,ready", "weight,volume", {}, "line 1: both 'weight' and 'volume' may be the demand"),
         ("x,y", "lon,lat", {"speed": None}, "give --speed or --durations"),
