@@ -18,7 +18,7 @@ from ...problems.measures import SOLVED_ERROR, Trace
 from .summary import table
 
 FIRST_SAMPLE = "first sample"
-CHECKS = "checks for noise"
+CHECKS = "outside the islands"  # Checks for noise, probes of open bounds, and points for idle workers.
 _SHOWN_FEATURES = 8
 _SHOWN_CHOICES = 5
 
@@ -108,7 +108,7 @@ class Explanation:
 
     @cached_property
     def islands(self) -> list[IslandWork]:
-        """The first sample, each island, and any checks for noise. Their evaluations add up to the episode's."""
+        """The first sample, each island, and all other points. Their evaluations add up to the episode's."""
         count, lanes = self.spent.shape[1], self.record.spent.shape[1] - 1
         texts = [FIRST_SAMPLE, *(self.designs[-1].pipeline.split(" | ")[1:] if lanes else ()), CHECKS]
         halves = self.levels / 2  # Their differences cannot overflow.
