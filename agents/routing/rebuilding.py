@@ -22,9 +22,9 @@ from .sampler import Sampler, drafts_of
 from .solutions import Drafts
 
 # Long, since tasks that rules tie together can move only if all of them are removed.
-LONGEST_STRING, STRINGS = 35, 2
-SCATTERED_SHARE = 0.8  # of rows that remove strings around one task; the others have gaps all along
-FIRST_TEMPERATURE = 0.1  # in distances between neighbours
+_LONGEST_STRING, _STRINGS = 35, 2
+_SCATTERED_SHARE = 0.8  # of rows that remove strings around one task; the others have gaps all along
+_FIRST_TEMPERATURE = 0.1  # in distances between neighbours
 _NEIGHBOURS = 20
 # What a row does with each action of the plan.
 _KEPT, _REMOVED, _GAP_BEFORE = 0, 1, 2
@@ -68,7 +68,7 @@ class Rebuilder:
         if self._promised < np.inf and not math.isclose(totals[0], self._promised, rel_tol=1e-9):
             self._plan, self._promised = self._best, np.inf
             return
-        feasible, temperature = np.isfinite(totals), FIRST_TEMPERATURE * self._unit * max(1 - progress / 0.9, 0)
+        feasible, temperature = np.isfinite(totals), _FIRST_TEMPERATURE * self._unit * max(1 - progress / 0.9, 0)
         self._plan, self._promised = cheapest_path(
             actions[feasible], kinds[feasible], costs[feasible], temperature, self._rng
         )
@@ -78,9 +78,9 @@ class Rebuilder:
         marks, closes = np.zeros((rows, len(plan) + 1), np.int64), np.zeros((rows, len(plan) + 1), bool)
         position = np.zeros(len(self._neighbours), np.int64)
         position[(plan - first_task + 1).clip(0)] = np.arange(len(plan))
-        longest = min(LONGEST_STRING, len(plan) // 3 + 1)
+        longest = min(_LONGEST_STRING, len(plan) // 3 + 1)
         for row in range(1, rows):
-            if rng.random() < SCATTERED_SHARE:
+            if rng.random() < _SCATTERED_SHARE:
                 seed = rng.integers(1, len(position))
                 _mark_strings(marks[row], closes[row], position[np.append(seed, self._neighbours[seed])], longest, rng)
             else:
@@ -105,7 +105,7 @@ def _mark_gaps(marks: Ints, closes: Flags, longest: int, rng: np.random.Generato
 @kernel
 def _mark_strings(marks: Ints, closes: Flags, near: Ints, longest: int, rng: np.random.Generator) -> None:
     """Strings at the positions of a task and its neighbours, some of them empty. Their tasks may go into any."""
-    strings, last = STRINGS, 0
+    strings, last = _STRINGS, 0
     for index in near:
         if strings and not marks[max(index - 2, 0) : index + 3].any():
             count = max(int(rng.random() * (longest + 1)), int(index == near[0]))
@@ -115,17 +115,14 @@ def _mark_strings(marks: Ints, closes: Flags, near: Ints, longest: int, rng: np.
                 marks[removed] = _REMOVED
             marks[end], strings, last = marks[end] or _GAP_BEFORE, strings - 1, max(last, end)
     closes[last] = True
-    closes[-1] |= marks[-1] == _GAP_BEFORE
 
 
 def _following(rows: _Rows, routes: Routes, scores: Scores) -> Scores:
-    types = routes.worker_types
-    _free_removed(rows, 2 * types)
-
     def restricted(previous: Tensor | None) -> Tensor:
         allowed, is_open = routes.allowed().cpu().numpy(), routes.rules.demand.open.flatten(0, 1).cpu().numpy()
         taken = np.full(len(allowed), -1) if previous is None else previous.cpu().numpy()
-        barred = _barred(rows, taken, allowed, is_open, types)
+        barred = _barred(rows, taken, allowed, is_open, routes.worker_types)
+        barred &= (allowed & ~barred).any(axis=1, keepdims=True)  # Where the plan fails, the policy is free.
         logits: Tensor = scores(previous)
         return logits.masked_fill(torch.tensor(barred, device=logits.device), FORBIDDEN_LOGIT / 2)
 
@@ -133,14 +130,8 @@ def _following(rows: _Rows, routes: Routes, scores: Scores) -> Scores:
 
 
 @kernel
-def _free_removed(rows: _Rows, first_task: int) -> None:
-    """From the start, the tasks that were removed before a row's first closing."""
-    for row in range(len(rows.marks)):
-        _free_until_closing(rows, row, 0, first_task)
-
-
-@kernel
 def _free_until_closing(rows: _Rows, row: int, start: int, first_task: int) -> None:
+    """Let the policy choose the tasks that were removed between here and the next closing."""
     for index in range(start, len(rows.plan)):
         if rows.closes[row, index] and index > start:
             break
@@ -160,7 +151,9 @@ def _barred(rows: _Rows, taken: Ints, allowed: Flags, is_open: Flags, types: int
     """Move each row on by the action that it took, and say what it may not take next."""
     barred, first_task, finish = np.ones(allowed.shape, np.bool_), 2 * types, allowed.shape[1] - 1
     for row in range(len(allowed)):
-        if taken[row] == rows.plan[rows.cursors[row]] != finish:
+        if taken[row] < 0:
+            _free_until_closing(rows, row, 0, first_task)
+        elif taken[row] == rows.plan[rows.cursors[row]] != finish:
             _pass(rows, row, first_task)
             if taken[row] >= types:
                 rows.in_gap[row] = False
@@ -174,6 +167,7 @@ def _barred(rows: _Rows, taken: Ints, allowed: Flags, is_open: Flags, types: int
             rows.in_gap[row] |= mark != _KEPT
             if mark == _REMOVED and is_end:
                 rows.free[row, wanted] = True
+            # A task may have been served in a gap, and a route ended or begun there.
             is_done = not is_open[row, wanted - first_task + 1] if is_task else is_end == is_idle and wanted != finish
             if mark == _REMOVED or is_done:
                 _pass(rows, row, first_task)

@@ -108,8 +108,10 @@ class _Table:
         return np.array([self.numbers.read(r.line, c, "the demand", 0) for r, c in zip(self.rows, cells, strict=True)])
 
     def minutes(self, row: Row, cell: str, role: str, default: float) -> float:
-        if not cell or (minutes := clock_minutes(cell)) is not None:
-            return minutes if cell and minutes is not None else default
+        if not cell:
+            return default
+        if (minutes := clock_minutes(cell)) is not None:
+            return minutes
         return self.numbers.read(row.line, cell, f"the {role} time", 0, OPEN_END) * self.columns[role].minutes
 
     def windows(self) -> tuple[Floats, Floats]:
@@ -126,6 +128,10 @@ class _Table:
             windows.append((ready, due))
         ready_times, due_times = np.array(windows).T
         return ready_times, due_times
+
+    def unused_headings(self) -> list[str]:
+        used = {column.number for column in self.columns.values()}
+        return [heading[:40] for number, heading in enumerate(self.header.cells) if heading and number not in used]
 
     def blamed(self, error: PlaceError, number: int) -> InputError:
         """In the table's own words."""
@@ -166,28 +172,9 @@ def read_stops(
     table = _Table(file, columns or {}, encoding, decimal)
     first, known = table.depot(depot), table.columns.keys()
     order = [first, *range(first), *range(first + 1, len(table.rows))]
-    terms = _geometry(table, order)
-    for key, given in (("distances", distances), ("durations", durations)):
-        if given is not None:
-            matrix = read_matrix(Path(given).expanduser(), table.names, key[:-1], encoding, decimal)
-            terms[key] = matrix[np.ix_(order, order)]
-    if not terms:
-        raise table.header.line.error("expected columns x and y, or latitude and longitude; or give --distances")
-    if "coordinates" not in terms:
-        terms.setdefault("distances", terms.get("durations"))
-    if ("demand" in known) != (capacity is not None):
-        raise table.header.line.error(
-            "the stops have demands, so `optloom route` needs the vehicles' --capacity"
-            if capacity is None
-            else "there is a capacity, but no column of demands; --columns demand HEADING names it"
-        )
-    terms["demand"] = table.demands(first)[order] if "demand" in known else np.zeros(len(order))
-    terms["service"] = np.array([table.minutes(row, table.cell(row, "service"), "service", 0) for row in table.rows])[
-        order
-    ]
-    if is_timed := bool(known & {"ready", "due", "window"}):
-        terms["ready"], terms["due"] = (times[order] for times in table.windows())
-    if is_timed and split:
+    terms = _geometry(table, order, {"distances": distances, "durations": durations}, encoding, decimal)
+    terms |= {name: values[order] for name, values in _needs(table, first, capacity is not None).items()}
+    if (is_timed := "due" in terms) and split:
         raise table.header.line.error("deliveries with time windows cannot be split")
     is_geographic, has_pace = "latitude" in known, speed is not None or durations is not None
     in_minutes = is_geographic or table.has_clock or has_pace or clock_minutes(str(shift)) is not None
@@ -203,11 +190,8 @@ def read_stops(
         )
     except PlaceError as error:
         raise table.blamed(error, order[error.place]) from None
-    used = {column.number for column in table.columns.values()}
-    if unused := [
-        repr(heading[:40]) for number, heading in enumerate(table.header.cells) if heading and number not in used
-    ]:
-        _log.warning("optloom: %s: these columns are not used: %s", file.name, ", ".join(unused))
+    if unused := table.unused_headings():
+        _log.warning("optloom: %s: these columns are not used: %s", file.name, ", ".join(map(repr, unused)))
     return Stops(
         problem,
         [table.names[row] for row in order],
@@ -220,12 +204,35 @@ def read_stops(
     )
 
 
-def _geometry(table: _Table, order: list[int]) -> dict[str, Any]:
+def _geometry(
+    table: _Table, order: list[int], matrices: Mapping[str, FilePath | None], encoding: str, decimal: str | None
+) -> dict[str, Any]:
+    """A problem's coordinates, distances and durations, as far as they are given."""
+    terms: dict[str, Any] = {}
     if "latitude" in table.columns:
-        return on_earth(table.values("latitude", -90, 90)[order], table.values("longitude", -180, 360)[order])
-    return (
-        {"coordinates": np.column_stack([table.values("x"), table.values("y")])[order]} if "x" in table.columns else {}
-    )
+        terms = on_earth(table.values("latitude", -90, 90)[order], table.values("longitude", -180, 360)[order])
+    elif "x" in table.columns:
+        terms["coordinates"] = np.column_stack([table.values("x"), table.values("y")])[order]
+    for key, path in matrices.items():
+        if path is not None:
+            matrix = read_matrix(Path(path).expanduser(), table.names, key[:-1], encoding, decimal)
+            terms[key] = matrix[np.ix_(order, order)]
+    if not terms:
+        raise table.header.line.error("expected columns x and y, or latitude and longitude; or give --distances")
+    return terms if "coordinates" in terms else {"distances": terms.get("durations")} | terms
+
+
+def _needs(table: _Table, depot: int, has_capacity: bool) -> dict[str, Floats]:
+    """Demands, service times and any windows, in the file's order."""
+    if "demand" in table.columns and not has_capacity:
+        raise table.header.line.error("the stops have demands, so `optloom route` needs the vehicles' --capacity")
+    if has_capacity and "demand" not in table.columns:
+        raise table.header.line.error("there is a capacity, but no column of demands: give --columns demand HEADING")
+    service = [table.minutes(row, table.cell(row, "service"), "service", 0) for row in table.rows]
+    needs = {"demand": table.demands(depot) if has_capacity else np.zeros(len(service)), "service": np.array(service)}
+    if table.columns.keys() & {"ready", "due", "window"}:
+        needs["ready"], needs["due"] = table.windows()
+    return needs
 
 
 def _shift_minutes(shift: float | str | None) -> float | None:
