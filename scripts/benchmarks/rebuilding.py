@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import tyro
 from optloom.agents import allowance
-from tables import checked_run, interval, print_table, show
+from optloom.rollout.reporting.statistics import bootstrap
+from tables import checked_run, print_table, show
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pickup_and_delivery.py"
 
@@ -34,7 +35,7 @@ def main(policy: tyro.conf.Positional[Path], seconds: float = 5, instances: int 
     }
     costs = [checked_run(problems, time_limit=seconds, workers=0, **own).best_cost[:, 0] for own in methods.values()]
     rows = [
-        [name, f"{own.mean():.0f}", show(interval(100 * (own / costs[0] - 1)), 1), *np.round(own).astype(int)]
+        [name, f"{own.mean():.0f}", show(bootstrap(100 * (own / costs[0] - 1)), 1), *np.round(own).astype(int)]
         for name, own in zip(methods, costs, strict=True)
     ]
     print_table(

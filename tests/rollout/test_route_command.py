@@ -101,6 +101,13 @@ def test_stops_without_demands_make_one_round_trip_also_in_a_rollout():
     assert plan_routes(path, budget=4).solution["cost"] == optloom.run(path, budget=4, workers=0).best_cost[0, 0] == 14
 
 
+def test_the_command_splits_demands_under_headings_of_ones_own(caplog):
+    path = write("Who;x;y;Crates;Phone\nShop;3;4;15;1\nHub;0;0;;2\n")
+    assert cli.main(["route", path, *"--capacity 10 --split --depot hub --budget 4 --columns name Who demand Crates".split()]) == 0
+    assert sorted(row[3] for row in read_sheet("runs/stops/routes.csv") if row[2] == "Shop") == ["10", "5"]
+    assert "not used: 'Phone'" in caplog.text
+
+
 def test_a_matrix_alone_gives_a_sheet_and_no_map():
     plan = plan_routes(write("name\nDepot\nCafé\n=Mill\n"), distances=write(NAMED, "km.csv"), budget=4)
     assert plan.solution["cost"] == 124 and [path.name for path in plan.save("plan")] == ["routes.csv", "routes.sol"]
