@@ -103,7 +103,29 @@ def test_stops_without_demands_make_one_round_trip_also_in_a_rollout():
 
 def test_the_command_splits_demands_under_headings_of_ones_own(caplog):
     path = write("Who;x;y;Crates;Phone\nShop;3;4;15;1\nHub;0;0;;2\n")
-    assert cli.main(["route", path, *"--capacity 10 --split --depot hub --budget 4 --columns name Who demand Crates".split()]) == 0
+    assert (
+        cli.main(
+            [
+                "route",
+                path,
+                *[
+                    "--capacity",
+                    "10",
+                    "--split",
+                    "--depot",
+                    "hub",
+                    "--budget",
+                    "4",
+                    "--columns",
+                    "name",
+                    "Who",
+                    "demand",
+                    "Crates",
+                ],
+            ]
+        )
+        == 0
+    )
     assert sorted(row[3] for row in read_sheet("runs/stops/routes.csv") if row[2] == "Shop") == ["10", "5"]
     assert "not used: 'Phone'" in caplog.text
 
