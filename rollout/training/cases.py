@@ -76,7 +76,7 @@ class Cases:
 
 
 def split_cases(problems: Sequence[Problem] | None, seed: int, targets: dict[str, Floats]) -> list[Cases]:
-    """Cases to train on, and cases to validate on. Without `problems` they are generated, and share no family."""
+    """Cases to train on, and cases to validate on. Without `problems` they are generated, from other landscapes."""
     if problems is not None:
         return [Cases([part], (1.0,), seed, targets=targets) for part in hold_out(problems, seed)]
     suites = [

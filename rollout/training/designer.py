@@ -115,7 +115,9 @@ class DesignerTrainer:
         if "finalists" in record:
             write_atomically(folder / PORTFOLIO_FILE, f"{record['finalists'][0]['pipeline']}\n".encode())
         if best.weights:
-            save_policy(unpack(best.weights, pack(recipe.start)[1] | {"made": record}, folder), folder / POLICY_FILE)
+            save_policy(
+                unpack(best.weights, pack(recipe.state.policy)[1] | {"made": record}, folder), folder / POLICY_FILE
+            )
 
     def report(self, best: Validation) -> int:
         history = self.recipe.state.history
@@ -131,12 +133,14 @@ class DesignerTrainer:
 
 
 def _planned(options: DesignerOptions) -> tuple[DesignerOptions, Sizes]:
-    """The stages and their sizes. A training that has begun keeps its controller stage, and the size of its rounds."""
+    """The stages and their sizes. A training that has begun keeps its controller stage, rounds and finalists."""
     kept = kept_settings(options.out)
     if options.stages == DEFAULT_STAGES and (options.controller_effort or "controller" in kept.get("stages", ())):
         options = replace(options, stages=(*DEFAULT_STAGES, "controller"))
     rounds = options.rounds or (2 if options.policy is None else 1)
-    return replace(options, rounds=rounds), Sizes.of(options, min(rounds, kept.get("sizes", {}).get("rounds", rounds)))
+    begun = kept.get("sizes", {})
+    sizes = Sizes.of(options, min(rounds, begun.get("rounds", rounds)))
+    return replace(options, rounds=rounds), replace(sizes, finalists=begun.get("finalists", sizes.finalists))
 
 
 def _starting_policy(options: DesignerOptions) -> tuple[Policy, tuple[str, ...]]:
@@ -177,7 +181,9 @@ def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str
     """Whatever decides the result."""
     arrays, header = pack(start)
     weights = digest(repr(header["tokens"]).encode(), *(arrays[name].tobytes() for name in sorted(arrays)))
-    starters = repr([*map(str, presets())])
+    origin = digest(weights.encode(), repr([*map(str, presets())]).encode())
+    if options.policy is None:  # The other settings decide it, but for the operators that a new version has added.
+        origin = kept_settings(options.out).get("starting point", origin)
     return {
         "seed": options.seed,
         "stages": sorted(set(options.stages)),
@@ -187,5 +193,5 @@ def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str
         "plugins": [_described(path) for path in options.plugin],
         "pipelines": options.pipeline,
         "sizes": asdict(sizes),
-        "starting point": digest(weights.encode(), starters.encode()),
+        "starting point": origin,
     }

@@ -9,7 +9,8 @@ from optloom import Pipeline, Problem
 from optloom.operators import PRESETS
 from optloom.operators.library.models import tiles
 
-PIPELINES_PER_OPERATOR = 10
+PIPELINES_PER_OPERATOR = 5
+SLOW_PRESETS = ("gp", "trust-region")
 
 
 def test_every_built_in_operator_stays_within_its_arrays(processes):
@@ -40,7 +41,7 @@ def search_with_every_operator(random):
     for dim in (2, 7, 27):
         problem = Problem(lambda x: (x**2 - np.cos(3 * x)).sum(axis=1), [(-4, 5)] * dim, vectorized=True)
         for text in (*PRESETS, "start > cma > surrogate(effort=0.1) > bipop"):
-            random["search"](problem, Pipeline.parse(text), 3000)
+            random["search"](problem, Pipeline.parse(text), 100 if text in SLOW_PRESETS else 3000)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Interpolation(Struct):
     gradients: Matrix
     hessians: Matrix
     jacobian: Matrix  # Of the residuals, transposed.
+    walls: Matrix  # Normals of planes that the engine keeps every point on, as for a linear equality.
 
 
 @bare_kernel
@@ -184,16 +185,29 @@ def residuals_at(model: Interpolation, log: Log, d: Floats) -> Floats:
     return predicted
 
 
+@bare_kernel
+def clear_of(orthonormal: Floats, z: Floats) -> None:
+    for row in range(len(orthonormal)):
+        add_scaled(z, -dot(orthonormal[row], z), orthonormal[row])
+
+
 @fast_kernel
-def least_certain(model: Interpolation, z: Floats) -> float:
-    """Turn the random direction `z` to where the gradient's variance is highest, at unit length; return that."""
+def least_certain(model: Interpolation, z: Floats, closed: Floats) -> float:
+    """Turn the random direction `z` to where the gradient's variance is highest, at unit length; return that.
+
+    It stays clear of the orthonormal directions `closed`.
+    """
     weights, along, variance = np.empty(len(model.z)), np.empty(len(z)), 0.0
+    if len(closed) >= len(z):
+        return 0.0
+    clear_of(closed, z)
     for _ in range(5):
         apply(model.z, z, weights)
         solve(model.U, weights)
         combine_rows(weights, model.z, along)
         before = dot(z, z)
         add_scaled(z, -_GRADIENT_VARIANCE, along)
+        clear_of(closed, z)
         length = math.sqrt(dot(z, z))
         variance = _GRADIENT_VARIANCE * length / math.sqrt(before)
         for k in range(len(z)):

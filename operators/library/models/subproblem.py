@@ -12,9 +12,11 @@ from ...engine.log import Log
 from ..algebra import add_scaled, apply, cholesky, column_products, combine_rows, inverse_transposed, rescale, trace
 from ..common import copy_values, dot
 from ..local.newton_step import constrained_step
-from .interpolation import Interpolation, curvature, residuals_at
+from .interpolation import Interpolation, clear_of, curvature, residuals_at
 
 _NORMAL_SHARE = 0.8  # Of the radius, that a step may spend on becoming feasible (Omojokun 1989).
+_WALL_STIFFNESS = 1e5
+_NEARLY_FEASIBLE = 0.01  # radii
 _ROUNDNESS, _WORST_CONDITION = 0.3, 1e11
 
 
@@ -44,6 +46,17 @@ def set_metric(model: Subproblem, M: Floats) -> None:
 
 
 @fast_kernel
+def closed_directions(model: Subproblem) -> Floats:
+    """The normals of the `walls` as orthonormal directions of z."""
+    closed = np.empty(model.walls.shape)
+    for row in range(len(closed)):
+        apply(model.B, model.walls[row], closed[row])
+        clear_of(closed[:row], closed[row])
+        rescale(closed[row : row + 1], 1 / math.sqrt(dot(closed[row], closed[row])))
+    return closed
+
+
+@fast_kernel
 def adapt_metric(model: Subproblem, rate: float) -> None:
     """Narrow the region where the Hessian is stiffest, at constant volume, so that it comes to fit the valley.
 
@@ -68,13 +81,21 @@ def adapt_metric(model: Subproblem, rate: float) -> None:
 
 @bare_kernel
 def _aim_inside(model: Subproblem, values: Floats) -> None:
-    """Tighten the constraints: an equality to the middle of its band, and a broken one by its model's error."""
+    """Tighten the constraints: an equality to the inner half of its band, and a broken one by its model's error.
+
+    From a point that is nearly feasible all are tightened alike, or mending one would break the next by as little.
+    """
+    outside = 0.0
+    for j in range(1, len(values)):
+        outside = max(outside, -values[j] / (math.sqrt(dot(model.gradients[j], model.gradients[j])) + 1e-300))
+    outside = outside + 1e-15 if 0 < outside < _NEARLY_FEASIBLE * model.radius else 0.0
     for j in range(1, len(values)):
         band = False
         for other in (j - 1, j + 1):
             width = model.values[j] + model.values[other] if 0 < other < len(values) else 0.0
             band |= abs(width - 2 * EQUALITY_TOLERANCE) < 1e-12 * (1 + abs(model.values[j]))
-        values[j] -= 0.9 * EQUALITY_TOLERANCE if band else min(max(-values[j], 0.0), model.errors[j])
+        margin = outside * math.sqrt(dot(model.gradients[j], model.gradients[j]))
+        values[j] -= EQUALITY_TOLERANCE / 2 if band else max(min(-values[j], model.errors[j]), margin)
 
 
 @fast_kernel
@@ -101,11 +122,16 @@ def _damped_step(model: Subproblem, x: Floats, values: Floats) -> Floats:
         scale += 2 * abs(curvature(model.H.reshape(n * n), model.B[k]))
     if scale < 1e-200:
         scale = 1.0
+    closed, stiff = closed_directions(model), np.empty(model.walls.shape)
+    for row in range(len(closed)):
+        combine_rows(closed[row], model.T, stiff[row])
+    stiff = column_products(stiff)
     low, high, damping = 0.0, np.inf, 1e-11 * scale
     for _ in range(30):
         for k in range(n):
             copy_values(model.H[k], factor[k])
             add_scaled(factor[k], damping, model.M[k])
+            add_scaled(factor[k], _WALL_STIFFNESS * scale, stiff[k])
         length = np.inf
         if cholesky(factor, 0.0, factor):
             directions = inverse_transposed(factor)

@@ -19,7 +19,7 @@ from ..common import copy_values, dot, fresh_trials, has_spent
 from ..local.line_search import merit
 from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
-from .subproblem import Subproblem, adapt_metric, choose_step, length_of, set_metric
+from .subproblem import Subproblem, adapt_metric, choose_step, closed_directions, length_of, set_metric
 
 MAX_DIM = 100
 _POOR, _GOOD = 0.1, 0.7  # Ratios of the actual gain to the predicted one.
@@ -31,6 +31,7 @@ _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.0, 1e-14
 # second any step does.
 _DOUBTFUL, _BLIND = 5.0, 100.0
 _PROBE_LENGTH = 0.2  # radii
+_REFUSED = 0.01  # A probe that gets only this share of its way was moved back.
 _POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
 _PENALTY_MARGIN = 1.5
 _GAUSS_NEWTON, _IGNORED = range(2)
@@ -43,6 +44,8 @@ class TrustRegionMemory(Subproblem):
     stumbled: bool  # The last step was poor.
     pace: float  # A fading sum of the gains.
     failures: int
+    normal: Vector  # That of the plane which the last probe was to leave.
+    reach: float  # How far along it the probe was sent.
     idle: int  # Models in a row that were sure that no step gains.
 
 
@@ -74,7 +77,7 @@ def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, ro
     memory.gradients, memory.hessians = np.zeros((outputs, n)), np.zeros((outputs, n * n))
     memory.multipliers, memory.penalties = np.zeros(outputs - 1), np.zeros(outputs - 1)
     memory.errors, memory.stumbled, memory.pace, memory.failures = np.zeros(outputs), False, np.inf, 0
-    memory.idle = 0
+    memory.idle, memory.walls = 0, np.empty((0, n))
     set_metric(memory, np.eye(n))
 
 
@@ -148,7 +151,7 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
         if memory.idle > 2 or _is_spent(island, knobs, memory) or not factorise(memory, log, knobs.remainder):
             return CONVERGED
         _draw(island, z)
-        memory.doubt = least_certain(memory, z)
+        memory.doubt = least_certain(memory, z, closed_directions(memory))
         if len(memory.residuals):
             fit_residuals(memory, log)
         fit_values(memory, log, len(memory.residuals) > 0)
@@ -156,7 +159,9 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
             if not dot(z, z) > 0:
                 _draw(island, z)
             _place(memory, z, _PROBE_LENGTH, trial[0])
-            memory.predicted = np.empty(0)
+            memory.predicted, memory.normal = np.empty(0), np.empty(n)
+            combine_rows(z, memory.T, memory.normal)
+            memory.reach = _along_normal(memory, trial[0])
             break
         choose_step(memory, log)
         gain = _predict(memory, log)
@@ -175,6 +180,25 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
 
 
 @bare_kernel
+def _along_normal(memory: TrustRegionMemory, x: Floats) -> float:
+    total = 0.0
+    for k in range(len(memory.axes)):
+        total += memory.normal[k] * (x[memory.axes[k]] - memory.centre[memory.axes[k]])
+    return abs(total)
+
+
+@kernel
+def _note_refusal(memory: TrustRegionMemory) -> None:
+    """The engine has moved a probe back. If it does so on the other side too, a wall lies here."""
+    memory.failures += 1
+    if memory.failures > 1 and len(memory.walls) < len(memory.axes):
+        walls = np.empty((len(memory.walls) + 1, len(memory.axes)))
+        for row in range(len(walls)):
+            copy_values(memory.walls[row] if row < len(memory.walls) else memory.normal, walls[row])
+        memory.walls, memory.failures = walls, 0
+
+
+@bare_kernel
 def _mends(memory: TrustRegionMemory) -> bool:
     """Whether the step leads from an infeasible centre to a feasible point, however little that gains."""
     broken, mended = False, True
@@ -188,7 +212,11 @@ def _mends(memory: TrustRegionMemory) -> bool:
 def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> None:
     before, penalties, stepped = merit(memory.values, memory.penalties), memory.penalties, len(memory.predicted) > 0
     failed = island.trial_cost[0] == np.inf
-    memory.failures = memory.failures + 1 if failed else 0
+    refused = not (stepped or failed) and _along_normal(memory, island.trial[0]) < _REFUSED * memory.reach
+    if refused:
+        _note_refusal(memory)
+    else:
+        memory.failures = memory.failures + 1 if failed else 0
     gain = -np.inf if failed else before - merit(island.trial_values[0], penalties)
     if stepped:
         promised = before - merit(memory.predicted, penalties)
@@ -209,7 +237,7 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
         if ratio > _POOR:
             adapt_metric(memory, knobs.shaping)
     else:
-        memory.stumbled = False
+        memory.stumbled &= refused
         memory.radius *= _SHRINKING if memory.failures > 1 else 1.0
     memory.radius = min(memory.radius, _LARGEST_RADIUS * math.sqrt(trace(memory.M)))
     for place in range(len(island.trial_ids)):

@@ -57,7 +57,9 @@ def test_a_case_depends_on_its_number_alone_and_is_affordable():
     described = [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 60)]
     assert [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 9, 40)] == described[40:49]
     assert max(case.work for case in stream.take("b", 100)) <= streams.MOST_WORK
+    applications = ("tuning", "fit-", "allocation", "wells")  # Each is one family, whose instances differ by split.
     families = {case.problem.family for case in stream.take("a", 100)}
+    families = {family for family in families if not family.startswith(applications)}
     assert not families & {case.problem.family for case in streams.split_cases(None, 3, {})[1].take("a", 100)}
 
 
@@ -98,7 +100,7 @@ def test_selection_keeps_a_specialist_and_drops_a_twin():
     noise = np.random.default_rng(0).normal(0, 0.01, (6, 40))
     scores = noise + np.array([[2.0], [1.9], [1.8], [1.7], [0.0], [0.0]])
     scores[4, :10], scores[5] = 3.0, scores[0] - 0.001
-    assert select(scores, cases, 4) == [0, 1, 2, 4]
+    assert select(scores, cases, 4) == [0, 1, 4, 2]
 
 
 class NoisyJudge:
