@@ -181,9 +181,10 @@ def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str
     """Whatever decides the result."""
     arrays, header = pack(start)
     weights = digest(repr(header["tokens"]).encode(), *(arrays[name].tobytes() for name in sorted(arrays)))
-    origin = digest(weights.encode(), repr([*map(str, presets())]).encode())
-    if options.policy is None:  # The other settings decide it, but for the operators that a new version has added.
-        origin = kept_settings(options.out).get("starting point", origin)
+    origin = {"starting point and presets": digest(weights.encode(), repr([*map(str, presets())]).encode())}
+    # 0.2.0 knew fewer operators, so its digest cannot match. From nothing, the other settings decide the start.
+    if options.policy is None and (earlier := kept_settings(options.out).get("starting point")):
+        origin = {"starting point": earlier}
     return {
         "seed": options.seed,
         "stages": sorted(set(options.stages)),
@@ -193,5 +194,4 @@ def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str
         "plugins": [_described(path) for path in options.plugin],
         "pipelines": options.pipeline,
         "sizes": asdict(sizes),
-        "starting point": origin,
-    }
+    } | origin
