@@ -68,12 +68,14 @@ def bipop(island: Island, knobs: Knobs, memory: BipopMemory) -> int:
 def hop(island: Island, knobs: Knobs) -> int:
     """Basin hopping: restarts about `jump` from the best point, or with chance `fresh` anywhere.
 
-    A jump moves one variable, and each other with chance `moved`.
+    A jump moves one variable, and each other with chance `moved`. If the costs are rounded, an attempt that only ties
+    the best one has returned to its basin, and the next starts anywhere.
     """
     if not island.converged:
         return GO_ON
     shared, rng = island.shared, island.rng
-    if rng.random() < knobs.fresh:
+    returned = shared.output_resolution > 0 and island.best_cost == shared.best_cost and island.revisits
+    if rng.random() < knobs.fresh or (returned and not shared.constraints):
         _place_between(island, 0.0, 0.0)
         return CONVERGED
     origin, jump = shared.best_x.copy(), knobs.jump * 3 ** (2 * rng.random() - 1)
