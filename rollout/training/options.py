@@ -65,7 +65,7 @@ class DesignerOptions(Options):
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None
-    """Scales the number of episodes; 1 is about 40,000 (default: 1, or 0.1 with --policy)."""
+    """Scales the number of episodes; 1 is about 48,000 (default: 1, or 0.1 with --policy)."""
     stages: tuple[Stage, ...] = DEFAULT_STAGES
     """The stages to go through. `--stages search` only finds the best fixed pipeline."""
     rounds: int | None = None
