@@ -27,7 +27,7 @@ quick: install
 	$(BIN)/pytest $(QUICK) $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 wheel: install
 	$(BIN)/python .ci/check_wheel.py
