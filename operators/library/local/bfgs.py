@@ -16,7 +16,7 @@ from ...pipeline.registry import operator
 from ..algebra import add_scaled, cholesky, column_products, inverse_transposed, rescale, trace
 from ..common import copy_values, dot, fresh_trials
 from .differences import FIRST_PROBE, begin_probing, read_probes, request_probes
-from .line_search import LineSearch, begin_line, merit, next_length, read_lengths, request_lengths
+from .line_search import LineSearch, begin_line, merit, next_length, read_lengths, request_lengths, update_penalties
 from .newton_step import constrained_step, limited_memory_step, update_hessian
 
 MAX_DENSE_DIM = 150
@@ -24,7 +24,6 @@ _DEFAULT_PAIRS = 30
 _SHORTEST_JUDGED, _MOST_REPAIRS = 1e-7, 6
 _BASE, _GRADIENT, _LINE = range(3)
 _NOISY_PROBE, _WIDEST_PROBE, _PLATEAU_GROWTH = 0.03, 0.1, 100
-_PENALTY_MARGIN = 1.5
 
 
 class BfgsMemory(LineSearch):
@@ -170,9 +169,7 @@ def _choose_step(island: Island, memory: BfgsMemory) -> None:
         constrained_step(directions, x, values, jacobian, step, memory.multipliers)
         if island.best_cost <= island.shared.best_cost and memory.updates > island.dim // 2:
             island.shared.best_frame = directions
-    for row in range(len(memory.penalties)):  # Powell's rule (1978). Departure: the margin.
-        multiplier = memory.multipliers[row]
-        memory.penalties[row] = max(_PENALTY_MARGIN * multiplier, (memory.penalties[row] + multiplier) / 2)
+    update_penalties(memory.penalties, memory.multipliers)
     memory.slope = dot(jacobian[0], step) + values[0] - merit(values, memory.penalties)
 
 

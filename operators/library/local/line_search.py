@@ -15,6 +15,7 @@ _MAX_ROUNDS = 10
 # Safeguards on a parabola's vertex, as shares of the shortest or the best length so far, or of a bracket's sides.
 _MIN_BACKTRACK, _MAX_BACKTRACK, _BLIND_BACKTRACK = 0.03, 0.5, 0.2
 _MAX_GROWTH, _MAX_ABOVE, _MAX_BELOW = 8, 0.6, 0.8
+PENALTY_MARGIN = 1.5
 
 
 class LineSearch(Differences):
@@ -37,6 +38,13 @@ def merit(values: Floats, penalties: Floats) -> float:
         if not values[1 + row] >= 0:
             total -= penalties[row] * values[1 + row]
     return float(total) if math.isfinite(total) else np.inf
+
+
+@bare_kernel
+def update_penalties(penalties: Floats, multipliers: Floats) -> None:
+    """Powell's rule (1978) for the merit's weights. Departure: the margin."""
+    for row in range(len(penalties)):
+        penalties[row] = max(PENALTY_MARGIN * multipliers[row], (penalties[row] + multipliers[row]) / 2)
 
 
 @fast_kernel

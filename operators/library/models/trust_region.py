@@ -16,7 +16,7 @@ from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import combine_rows, rescale, trace
 from ..common import copy_values, dot, fresh_trials, has_spent
-from ..local.line_search import merit
+from ..local.line_search import PENALTY_MARGIN, merit, update_penalties
 from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
 from .subproblem import Subproblem, adapt_metric, choose_step, closed_directions, length_of, set_metric
@@ -33,7 +33,6 @@ _DOUBTFUL, _BLIND = 5.0, 100.0
 _PROBE_LENGTH = 0.2  # radii
 _REFUSED = 0.01  # A probe that gets only this share of its way was moved back.
 _POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
-_PENALTY_MARGIN = 1.5
 _GAUSS_NEWTON, _IGNORED = range(2)
 
 
@@ -90,25 +89,24 @@ def _predict(memory: TrustRegionMemory, log: Log) -> float:
     if len(memory.residuals):
         residuals = residuals_at(memory, log, memory.step)
         predicted[0] = min(predicted[0], 0.5 * dot(residuals, residuals))
-    for j in range(len(penalties)):  # Powell's rule (1978), as in `bfgs`.
-        penalties[j] = max(_PENALTY_MARGIN * memory.multipliers[j], (penalties[j] + memory.multipliers[j]) / 2)
+    update_penalties(penalties, memory.multipliers)
     loss = predicted[0] - values[0]
     relief = merit(values, penalties) - merit(predicted, penalties) + loss
-    for j in range(len(penalties) if 0 < relief < _PENALTY_MARGIN * loss else 0):
-        penalties[j] *= min(_PENALTY_MARGIN * loss / relief, 100.0)
+    for j in range(len(penalties) if 0 < relief < PENALTY_MARGIN * loss else 0):
+        penalties[j] *= min(PENALTY_MARGIN * loss / relief, 100.0)
     memory.predicted = predicted
     return merit(values, penalties) - merit(predicted, penalties)
 
 
 @fast_kernel
-def _place(memory: TrustRegionMemory, z: Floats, length: float, trial: Floats) -> None:
-    """A point `length` radii along `z` or against it: downhill, unless the box is in the way or that side failed."""
+def _place(memory: TrustRegionMemory, z: Floats, trial: Floats) -> None:
+    """A probe along `z` or against it: downhill, unless the box is in the way or that side failed."""
     n = len(z)
     x, pull, steps, reached = np.empty(n), np.empty((1, n)), np.empty((2, n)), np.empty(2)
     for k in range(n):
         x[k] = memory.centre[memory.axes[k]]
     combine_rows(z, memory.T, pull[0])
-    rescale(pull, length * memory.radius / math.sqrt(dot(z, z)))
+    rescale(pull, _PROBE_LENGTH * memory.radius / math.sqrt(dot(z, z)))
     for side in range(2):  # The nearest points of the box, in the region's own metric.
         constrained_step(memory.B, x, np.zeros(1), pull, steps[side], np.empty(0))
         reached[side] = abs(dot(pull[0], steps[side]))
@@ -158,7 +156,7 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
         if not memory.doubt < (_DOUBTFUL if memory.stumbled else _BLIND):
             if not dot(z, z) > 0:
                 _draw(island, z)
-            _place(memory, z, _PROBE_LENGTH, trial[0])
+            _place(memory, z, trial[0])
             memory.predicted, memory.normal = np.empty(0), np.empty(n)
             combine_rows(z, memory.T, memory.normal)
             memory.reach = _along_normal(memory, trial[0])
@@ -175,7 +173,7 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
         memory.stumbled = True
     for row in range(1, len(trial)):
         _draw(island, z)
-        _place(memory, z, _PROBE_LENGTH, trial[row])
+        _place(memory, z, trial[row])
     return EVALUATE
 
 
