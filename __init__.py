@@ -1,4 +1,4 @@
-"""optloom weaves an optimizer for each problem and rolls it out on Ray."""
+"""optloom minimizes black-box functions with a search that it designs for each, and runs experiments on Ray."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

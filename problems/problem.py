@@ -22,23 +22,46 @@ _NOTHING = np.empty(0)
 
 
 class Problem:
-    """Minimise `fun(x, *args)` within `bounds`.
+    """A function to minimise within bounds, in at most 10,000 variables.
 
     >>> Problem(lambda x: (x**2).sum(), [(-5, 5)] * 3, name="bowl", optimum=0.0, budget="200D").budget
     600
 
-    bounds: a (lower, upper) pair per variable; or a dict of `Real`, `Integer` and `Choice`, and `fun` gets a dict.
-    optimum: the lowest cost, if known. It makes `score` available, and ends a search that reaches it.
-    budget: the default number of evaluations, such as 5000 or "2000D".
-    family: the group under which reports list the problem.
-    vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point.
-    constraints: feasible where every value is >= 0. Functions, or SciPy's dicts and constraint objects.
-        True says that `fun` returns (cost, constraint values).
-    integrality, log_scale: one flag per variable.
-    unordered: likewise, for integers whose values only name options.
-    residuals: `fun` returns a vector, and the cost is half the sum of its squares.
-    noisy: whether the cost is noisy; None leaves that for the search to find out.
-    noise_free: the cost without its noise, called like `fun`. It scores the search, which never sees it.
+    Args:
+        fun: `fun(x, *args)` returns the cost: a number, or a NumPy or torch value with one element. NaN and +inf rank
+            worst. It may overwrite `x`.
+        bounds: A finite (lower, upper) pair for each variable, or SciPy's `Bounds`. Equal bounds fix a variable. With
+            a dict of `Real`, `Integer` and `Choice`, `fun` and the constraint functions get a dict, or a dict of
+            arrays if they are `vectorized`. A `LinearConstraint`, `evaluate` and a rollout's `best_x` still use rows
+            of numbers: the variables in the dict's order, and a choice as its option's place.
+            `problem.space.shown(row)` gives the dict.
+        name: By default the function's. With the dimension, it seeds the problem's episodes.
+        optimum: The lowest cost, if known. It makes `score` available, and ends an episode that comes within 1e-8.
+        optimum_x: The point that has that cost.
+        budget: The default number of evaluations, such as 5000 or "500D"; at most a billion. Without it, "2000D".
+        family: The group under which reports list the problem; by default its name.
+        args: More arguments for `fun`. Constraints do not get them.
+        vectorized: `fun` and plain constraint functions take (n, dim) and return one row per point. SciPy's
+            `differential_evolution` uses the transpose. SciPy's forms of constraint always get one point at a time.
+        constraints: Feasible where every value is 0 or more. A function, one of SciPy's dicts or constraint objects,
+            or a list of these. True says that `fun` returns (cost, constraint values); those values come first.
+            An equality h counts as two values, `1e-6 + h` and `1e-6 - h`. Where an evaluation fails, a constraint may
+            return a single NaN, and so may `fun` in place of its pair.
+        integrality: True or False, once or for each variable. Each value of an integer gets an equal share of the
+            search, unless it is on a log scale too.
+        log_scale: Likewise. It needs positive bounds.
+        unordered: Likewise, for integers whose values only name options.
+        residuals: `fun` returns a vector, and the cost is half the sum of its squares.
+        noisy: Whether the cost is noisy. With None, an episode spends one evaluation on its best point again to find
+            out, or two if the cost is a round number. The first repeat also evaluates a fixed point by which
+            `compare` knows the objective: twice, or up to six times if the cost is round. False makes that once.
+        noise_free: The cost without its noise, called like `fun`. It scores the search, which never sees it.
+
+    Linear and `keep_feasible` constraints hold before `fun` is called. Each proposed point is moved to a near one that
+    meets them, and linear equalities then hold to rounding. Integers stay whole, which may take a small integer program
+    for each point. With hundreds of variables, moving a point can take a tenth of a second. A search of integers ends
+    early if it finds no feasible point that is new. A baseline's points are not moved, and one that breaks a
+    `keep_feasible` constraint counts as a failure.
     """
 
     def __init__(

@@ -139,9 +139,34 @@ def suite(
 ) -> Sequence[Any]:
     """A named suite, or the problems of a Python file or a data file: `Problem`, `Routing` or `RuleSet` objects.
 
-    count: how many problems; a fixed set gives at most all that it has.
-    dims: the dimensions (for routes, the numbers of tasks) to generate, or to keep of a fixed set.
-    seed: chooses other instances of the same families.
+    A suite makes its problems on demand, so a large one costs no memory. `optloom problems` lists the suites.
+
+    Args:
+        name: A Python file is run, and its list `problems` is taken. Without that name, every problem at its top
+            level is taken, or in a list, tuple or dict there. Problems with the same name and dimension become `name`,
+            `name#2`, and so on. Within one process, the file runs again after an edit to it, to a module beside it
+            that it imports, or to a file that it read while it loaded.
+        count: How many problems. The first ones are spread evenly over families and dimensions. The CEC suites,
+            `real-world` and files give at most what they have.
+        dims: The dimensions to generate, up to 1,000, or the numbers of tasks of routes, up to 10,000. COCO's and
+            CEC's suites have only certain dimensions, which an error lists. Of `real-world` and files, it keeps
+            those that match.
+        seed: Chooses other instances of the same families. The BBOB suites use the instances 100·seed + 1, + 2 and so
+            on, and the four `bbob-` suites take a seed of at most 1,000. It does not change the CEC suites,
+            `real-world` or files.
+
+    Notes:
+        `bbob-noisy` shows the search COCO's noise, which follows the episode's seed, and scores it without.
+
+        `bbob-constrained` gives the cost and all constraints in one evaluation, which COCO counts as two. Only
+        feasible points hit targets, and the search is not given COCO's feasible starting point.
+
+        `bbob-mixint` has integers for four fifths of its variables.
+
+        `cec2017` is the organisers' code, as minionpy wraps it, with F1 and F3 to F30. They withdrew F2.
+
+        `cec2022` gives the values of the organisers' code. ioh's F3, F5 and F9 differ from it, so optloom computes
+        these from the competition's data, under names such as `cec2022-f03-v2-i1-d10`.
     """
     name = str(name)
     if is_data_file(name):

@@ -1,4 +1,13 @@
-"""One routing episode: a construction, and the search that improves it."""
+"""One routing episode: a construction, and the search that improves it.
+
+The policy builds its start in parts of at most 128 neighbouring tasks. `learned-independent` and `learned-raw` do so
+above 1,000 tasks. Under a time limit the first solution is always finished, and so is a round of 128 constructions that
+the policy has begun. Separate code checks the best solution before it is stored.
+
+A step of ruin and recreate removes about ten tasks, and one step in five first exchanges the tails of two routes. A
+small problem cools several times. A demand is split into at most three parts more than it needs. With one-way
+distances, a tour gets only Or-opt moves.
+"""
 
 import math
 from collections.abc import Callable, Iterator

@@ -1,4 +1,10 @@
-"""Training a policy on rule sets while searching them, one round at a time."""
+"""Training a policy on rule sets while searching them, one round at a time.
+
+A node's reward is its subtree's weighted accesses, size and update cost. Its advantage is a λ-return that combines over
+children as the measures do, less a critic's estimate. A subtree that outgrows its limit of nodes is charged heavily,
+and is in no result. After each round of up to 32 constructions, dynamic programming joins the best subtrees of all
+rounds, and the policy takes PPO steps.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, starmap

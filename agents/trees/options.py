@@ -74,7 +74,22 @@ class Method:
 
 
 def read_method(pipeline: str | None = None, policy: str | PathLike[str] = "default") -> Method:
-    """`learned` (the default) or `hicuts`, with any settings in brackets: `learned(partition=efficuts, size=0.2)`."""
+    """`learned` (the default) or `hicuts`, with any settings in brackets: `learned(partition=efficuts, size=0.2)`.
+
+    Settings:
+        size, updates: Weights, both 0 by default and together at most 1. A tree costs
+            `accesses^(1 - size - updates) * (bytes per rule)^size * (update cost)^updates`.
+        partition: `learned` divides narrow from wide rules at any node. `efficuts` and `cutsplit` form that method's
+            groups at the root, and then only cut. `none`, the default of `hicuts`, only cuts. Where no action
+            separates a node's rules, the learned builder partitions them into leaves by priority in any case.
+        cap: The most bytes, as a multiple of plain HiCuts'; 2 by default. Trees above it are listed last, and do not
+            count as a result. The learned builder gives HiCuts 64 MiB. If that is too little, the cap rests on the
+            part that HiCuts built, or on the bounded tree if that is larger.
+        slices: The most slices in a cut; 1,024 by default. Above 64, there are at most four for each of a node's rules.
+        rate: The learning rate; 0.02 by default. 0 keeps the policy as it is, and needs no torch.
+
+    `hicuts` takes `size`, `updates` and `partition`. It stops at 256 MiB or 100 levels, and then has no solution.
+    """
     written = _TEXT.fullmatch("learned" if pipeline is None else str(pipeline).lower())
     if not written or written[1] not in _DEFAULTS:
         raise InputError(

@@ -47,8 +47,11 @@ class _Starts(NamedTuple):
 class TreeSearch:
     """HiCuts' tree is the first construction. It sets the cap on size, and no result is worse.
 
-    If it grows too large, the policy's bounded tree takes its place. The search starts from that one if the set is
-    large, or if a few attempts finish no other.
+    If it grows too large, the policy's bounded tree takes its place. That one has the policy's likeliest actions, among
+    those that keep the leaves within 32 times the rules. Partitions copy no rule, so it always ends. The search starts
+    from it for sets of more than 12,500 rules, and for others if five attempts finish no tree of up to 200,000 splits.
+
+    Each tree holds all the rules, so a large set keeps only as many trees as have ten million numbers together.
     """
 
     def __init__(self, problem: RuleSet, method: Method) -> None:

@@ -33,7 +33,12 @@ def is_rule_file(text: str) -> bool:
 
 
 def read_rules(path: str | PathLike[str]) -> RuleSet:
-    """Blank lines and whatever follows a # are skipped. Flags are ignored."""
+    """Read a ClassBench file in UTF-8, of at most 200,000 rules and 64 MiB. One named `.gz` is decompressed.
+
+    Port ranges include both ends. A protocol's mask is a prefix: `0x06/0xFF` is protocol 6, `0x06/0xFE` is 6 and 7, and
+    a mask of `0x00` means all. Any other mask, such as `0x0F`, is no range and is refused. The flags are optional and
+    ignored. Blank lines, `#` comments, line ends, spacing and letter case do not matter.
+    """
     file = Path(path)
     lines, size = [], 0
     for line in text_lines(file):

@@ -19,11 +19,14 @@ NO_MATCH = -1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RuleSet:
-    """The first rule that holds a packet matches it.
+    """Packet filters in order of priority: the first rule that holds a packet matches it.
 
-    boxes: (rules, 5, 2), for each of `FIELDS` the first value that matches and the one after the last.
-    optimum: the best known cost of a tree.
-    budget: constructions per episode.
+    Args:
+        name: Its name in results.
+        boxes: (rules, 5, 2), for each field the first value that matches and the one after the last. The fields are
+            the source, the destination, their ports and the protocol.
+        optimum: The best known cost of a tree.
+        budget: Constructions per episode.
     """
 
     family: ClassVar[str] = "rules"

@@ -30,13 +30,19 @@ class Measures(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree:
-    """Nodes stand in breadth-first order, so each one's children follow those of the node before it.
+    """A decision tree as plain data. Its nodes stand in breadth-first order.
 
-    rules: (rules, 5, 2), as `RuleSet.boxes`.
-    kinds: per node, -1 for a leaf, 0 to 4 for a cut of that field, 5 for a partition.
-    counts: per node, its children, or a leaf's rules.
-    starts: per node, where its slice of the parent's cut begins; 0 under a partition.
-    members: the rules of each leaf in turn, in order of priority.
+    Its file is JSON with `format`, `version`, `checksum`, its measures, and the arrays below. Loading checks the
+    structure and the checksum, which version 1 lacks: the SHA-256 of the arrays in this order, as 64-bit little-endian
+    integers. Neighbouring slices with the same rules are merged, and nodes of up to 500 rules drop those that one
+    earlier rule covers.
+
+    Attributes:
+        rules: (rules, 5, 2), for each rule and field the first value that matches and the one after the last.
+        kinds: For each node, -1 for a leaf, 0 to 4 for a cut of that field, and 5 for a partition.
+        counts: For each node, its number of children, or a leaf's number of rules.
+        starts: For each node, where its slice of the parent's cut begins; 0 under a partition.
+        members: The rules of each leaf in turn, in order of priority.
     """
 
     rules: Any
@@ -107,6 +113,7 @@ class Tree:
         return _classify(*arrays, checked_packets(packets))
 
     def summary(self) -> dict[str, Any]:
+        """Its measures, by name."""
         return {
             "accesses": self.measures.accesses,
             "bytes_per_rule": self.bytes_per_rule,
@@ -132,6 +139,7 @@ class Tree:
 
     @classmethod
     def from_data(cls, data: Any) -> Self:
+        """From a dict as `to_data` and `Results.solution` give it."""
         if not isinstance(data, Mapping) or data.get("format") != FORMAT or not isinstance(data.get("version"), int):
             raise InputError("this is not an optloom tree")
         if data["version"] > FORMAT_VERSION:
@@ -149,6 +157,7 @@ class Tree:
         return json.dumps(self.to_data(), separators=(",", ":")).encode()
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write its JSON file."""
         try:
             Path(path).write_bytes(self.to_json())
         except OSError as error:
@@ -156,6 +165,7 @@ class Tree:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Read and check a JSON file."""
         try:
             return cls.from_data(json.loads(Path(path).read_bytes()))
         except OSError as error:

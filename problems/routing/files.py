@@ -38,10 +38,35 @@ def is_routing(head: Sequence[Line]) -> bool:
 
 
 def read_routing(path: str | PathLike[str], *, rounding: str | None = None) -> Routing:
-    """The problem is named after its file.
+    """Read an instance file, whose format is told from its content. The problem is named after the file.
 
-    rounding: of Euclidean distances; "nearest" (whole number), "tenths" (truncated) or "none". By default it is the one
-        that the best known cost shows, else the format's. A best known cost under another rounding is left out.
+    A name that ends in `.gz` is decompressed. Line ends, a BOM, spacing and letter case do not matter, lines that begin
+    with `#` are skipped, and a fault names its line. A keyword that is not listed here is refused. A file has at most
+    200 MB, and numbers up to 1e12.
+
+    Formats:
+        TSP, ATSP: TSPLIB's, with `EUC_2D`, `EUC_3D`, `EXACT_2D`, `EXACT_3D`, `MAN_2D`, `MAN_3D`, `MAX_2D`, `MAX_3D`,
+            `CEIL_2D`, `FLOOR_2D`, `ATT`, `GEO`, or `EXPLICIT` in all nine layouts. Its formulas give whole numbers,
+            but for `EXACT`. `SCALE : 10` rounds to tenths, in the file's own units.
+        CVRP, ACVRP, DCVRP, SDVRP: CVRPLIB's, with the same distances and any one node as the depot. `VEHICLES` limits
+            the fleet; the k in a name does not. `DISTANCE` limits a route's length plus its service times.
+            `VEHICLES_MAX_DISTANCE` and `VEHICLES_MAX_DURATION` are read too.
+        VRPTW, CVRPTW: These add `TIME_WINDOW_SECTION`, and `SERVICE_TIME` or its section. `DISTANCE` limits the
+            length alone, and `EUC_2D` is truncated to one decimal.
+        Solomon: Also Gehring and Homberger's. The number of vehicles is a limit, and the cost is distance alone,
+            truncated to one decimal.
+
+    The best known cost comes from `NAME.sol` or `NAME.opt.tour` beside the file, which is checked and costed anew. One
+    that is infeasible, or states another cost, draws a warning. Without one, the cost comes from a line `NAME : 7542`
+    in `optima.txt` there. The last resort is `BEST_KNOWN`, or a `COMMENT` that is only a number with decimals, if
+    routes could cost that much.
+
+    Args:
+        path: The file.
+        rounding: Of Euclidean distances: "nearest" (whole number), "tenths" (truncated) or "none". By default it is
+            the one under which the solution beside the file has the cost that it states. Without a solution it is
+            "none" if the best known cost has a fraction, or with time windows two or more decimals. Otherwise it is
+            the format's. A best known cost under another rounding is left out, with a warning.
     """
     if rounding not in (None, *ROUNDINGS):
         raise InputError(f"rounding must be one of {', '.join(ROUNDINGS)}, not {rounding!r:.40}")

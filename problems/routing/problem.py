@@ -41,15 +41,20 @@ class PlaceError(InputError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Routing:
-    """Place 0 is the depot, and places 1 to `dim` are the tasks.
+    """A routing problem. Place 0 is the depot, and places 1 to `dim` are the tasks.
 
-    rules: one of `KINDS`, or a subclass of `optloom.problems.routing.rules.Rules`.
-    distances: (places, places), or a `Metric`; by default Euclidean, from the coordinates (places, 2). Above 2,000
-        tasks a `Metric` stays one, and computes the entries that are read.
-    data: what the rules read, each a number or an array with an entry per place or per type of worker.
-    durations: travel times (places, places); by default distances over `data["speed"]`, which is 1 if left out.
-    optimum: the best known cost.
-    budget: constructions per episode; by default fewer for more tasks.
+    Args:
+        name: Its name in results.
+        rules: "tsp", "cvrp", "time-windows", "split-delivery", or a subclass of `Rules`.
+        distances: A matrix (places, places), which may differ by direction, for up to 5,000 tasks; or a `Metric`. By
+            default they are Euclidean. Above 2,000 tasks no matrix is made: `problem.distances` computes the entries
+            that you index, and `np.asarray` gives all.
+        coordinates: Points in a plane (places, 2). For degrees, pass `**on_earth(latitudes, longitudes)`.
+        data: What the rules read, each a number or an array with an entry per place or per type of worker.
+        durations: Travel times (places, places); by default distances over `data["speed"]`, which is 1 if left out.
+        optimum: The best known cost.
+        budget: Constructions per episode. By default it is 2,048 up to 98 tasks, 768 at 200, 56 at 1,000, and 16 from
+            2,000. In a search, one construction is 8 to 32 steps for each task, or a fortieth as many kicks of a tour.
     """
 
     name: str

@@ -23,6 +23,10 @@ class Rules:
     """By default, any number of workers serve each task once, and distance is the cost.
 
     Each `Variable` that is set as an attribute gets the events, in the order of setting.
+
+    An idle row starts a worker, which does tasks and ends. When all is complete, the row finishes. A masked action is
+    an error, and a row with no action left is infeasible. Each `cost_at_` method returns one cost for each row, or a
+    `Charge`. A method that returns the wrong type or shape is named in the error.
     """
 
     closed_tours = False  # whether routes return to their first task, and the depot means nothing
@@ -37,15 +41,19 @@ class Rules:
         return list({id(value): value for value in vars(self).values() if isinstance(value, Variable)}.values())
 
     def allowed_tasks(self) -> Tensor:
+        """A boolean for each place: whether the worker may go there next."""
         return self.demand.open
 
     def complete(self) -> Tensor:
+        """One boolean: whether the solution is whole."""
         return self.demand.open.view(torch.uint8).amax(2, keepdim=True) == 0  # `any` is several times slower
 
     def allowed_starts(self) -> Tensor:
+        """A boolean for each type of worker: whether one may set out."""
         return self.workers.left > 0
 
     def allowed_end(self) -> Tensor | bool:
+        """One boolean: whether the worker may return."""
         return True
 
     def amount(self, event: Event) -> Tensor:
@@ -53,19 +61,25 @@ class Rules:
         return pick(self.demand.left, event.at)
 
     def cost_at_start(self) -> Cost:
+        """Charged when a worker sets out."""
         return 0.0
 
     def cost_at_task(self) -> Cost:
+        """Charged at each task."""
         return self.edges.last_to_this
 
     def cost_at_end(self) -> Cost:
+        """Charged when a worker returns."""
         return self.edges.to_first if self.closed_tours else self.edges.to_end
 
     def cost_at_finish(self) -> Cost:
+        """Charged once, when the solution is whole."""
         return 0.0
 
 
 class Tour(Rules):
+    """One worker serves all tasks."""
+
     closed_tours = True
 
     def allowed_end(self) -> Tensor:
@@ -73,6 +87,8 @@ class Tour(Rules):
 
 
 class Capacitated(Rules):
+    """Each task's whole `demand` must fit into what is left of a worker's `capacity`."""
+
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         self.demand = Demand(batch, batch["demand"])
@@ -98,6 +114,8 @@ class Capacitated(Rules):
 
 
 class TimeWindows(Capacitated):
+    """Service must also begin between `ready` and `due`."""
+
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         self.clock = Clock(batch, self.travel, batch["ready"], batch["due"], batch["service"])
@@ -107,6 +125,8 @@ class TimeWindows(Capacitated):
 
 
 class SplitDelivery(Capacitated):
+    """A worker that has too little left serves a part of the demand."""
+
     def has_room(self) -> Tensor:
         return self.load.fits | (self.load.free > self.load.slack)
 

@@ -16,7 +16,12 @@ _REMARK = re.compile(r"(?!route\W*\d)([a-z][a-z_ ]*?)\s*[:\s]\s*([^\sa-z].*|\S+)
 
 
 def solution_text(solution: Mapping[str, Any]) -> str:
-    """The depot is 0 and is left out. Split deliveries add a line of amounts for each route."""
+    """A `.sol` file: `Route #1: 21 31 19` for each route, and `Cost 784`.
+
+    Tasks count from 1 in the order of the nodes, leaving out the depot; a tour has TSPLIB's node numbers. Split
+    deliveries and rules of your own add `Amounts #1: ...` for each route. Rules of your own also add `Workers: 0 0`,
+    each route's type of worker.
+    """
     lines = [
         " ".join([f"{head} #{number}:", *(f"{value:.15g}" for value in values)])
         for head, key in (("Route", "routes"), ("Amounts", "amounts"))

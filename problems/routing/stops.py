@@ -167,7 +167,41 @@ def read_stops(
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> Stops:
-    """The arguments are the options of `optloom route`. Times are minutes, and `speed` is the distance in an hour."""
+    """Read a table of stops. The result's `problem` is one for `optloom.run`.
+
+    The columns are known by their headings, in any letter case, and others are left out with a warning. A heading such
+    as `service (s)` or `due (h)` gives a unit of time other than minutes. Cells may stand between commas, semicolons,
+    tabs or bars, and under titles. A number that could mean two things, such as `1,250` where no other cell shows the
+    decimal mark, is refused with its line. So is a stop that no vehicle can serve.
+
+    Columns:
+        name: Also stop, customer or id.
+        latitude, longitude: Degrees; also lat, lon or lng. Distances are then kilometres along great circles.
+        x, y: Points in a plane; also easting and northing.
+        demand: What the stop receives; also quantity, weight or load.
+        ready, due: When service may begin; also earliest and latest, or one column `window` with `8:00-12:00`. An
+            empty cell means any time. The depot's window is the working day.
+        service: How long service takes; also service time or duration.
+
+    Args:
+        path: The table.
+        capacity: What a vehicle carries. Without demands, windows and limits, one vehicle makes one round trip.
+        vehicles: The most routes.
+        shift: The longest time from leaving the depot to returning, as "8:00" or minutes. A vehicle sets out late if
+            that saves waiting.
+        max_distance: The longest route.
+        speed: The distance in an hour. Windows and shifts need it or `durations`. The exception is a table with x and
+            y and plain numbers as times, where a unit of distance takes a unit of time.
+        distances: A file with a matrix, for up to 3,000 stops. It has a row for each stop that a trip leaves, and a
+            column for each that it reaches. With names above or beside it, they may be in any order, and with both it
+            may hold other places too. Without names it follows the table.
+        durations: Likewise, of travel times in minutes. With neither coordinates nor distances, they are the cost.
+        split: Whether several vehicles may share a demand. It does not go with windows.
+        depot: Its name. By default it is the row named Depot or Warehouse, else the first.
+        columns: Headings of your own, such as `{"demand": "Crates"}`.
+        decimal: The decimal mark, for a file that does not show it.
+        encoding: That of the files.
+    """
     file = Path(path).expanduser()
     table = _Table(file, columns or {}, encoding, decimal)
     first, known = table.depot(depot), table.columns.keys()

@@ -33,15 +33,20 @@ _OVER = "the search is over; loop `while not optimizer.done`, then read `optimiz
 class Optimizer:
     """Ask for points, evaluate them anywhere, and tell their costs. The arguments are those of `minimize`.
 
-    `constraints` are those that it can evaluate by itself; the values of others come with `tell`.
-    Any thread may call any method.
-
     >>> optimizer = Optimizer([(-5, 5)] * 3, budget=300, seed=0)
     >>> while not optimizer.done:
     ...     x = optimizer.ask()
     ...     optimizer.tell(x, (x**2).sum(axis=1))
     >>> optimizer.result.nfev
     300
+
+    `constraints` are those that it can evaluate by itself; the values of others come with `tell`. Any thread may call
+    any method, and the same calls in the same order give the same points.
+
+    With a `journal`, each ask and tell can be in another run of the program, which takes the place of pickling.
+    `close()`, or a `with` block, releases the file. Points that were out in the last run stay pending: `ask()` lists
+    them, and `ask(n)` gives them again at the very end. An `Optimizer` cannot call the function, so it cannot check
+    that the journal belongs to it.
     """
 
     _estimates = True
@@ -88,6 +93,7 @@ class Optimizer:
 
     @property
     def done(self) -> bool:
+        """Whether the search is over, or closed."""
         return self._closed or self._study.episode.done
 
     @property
@@ -116,10 +122,17 @@ class Optimizer:
         return list(map(study.space.shown, points)) if study.space.variables else points
 
     def tell(self, x: Any, y: ArrayLike, constraints: ArrayLike | None = None) -> None:
-        """Give the costs `y` of points `x`: one or several, in any order. NaN marks a failure.
+        """Give the costs `y` of points `x`: one or several, in any order. A refused call changes nothing.
 
-        A point near a pending one, as after rounding, stands for it. Any other counts as one more evaluation.
-        `constraints` holds each point's constraint values, feasible where >= 0. A refused call changes nothing.
+        You may round a point. One that differs from a pending point only in digits that it lacks, or by under 5% of
+        each range, stands for it if its integers are the same. The result and the history hold the point that you told.
+        Any other point within the bounds counts as one more evaluation. Telling one twice raises a `ValueError`, unless
+        `noisy=True`.
+
+        Args:
+            x: A point, or one per row; dicts if the variables have names.
+            y: Their costs. Tell NaN for a point that failed, or that you give up. It needs no constraint values.
+            constraints: Each point's constraint values, feasible where they are 0 or more.
         """
         with self._lock:
             if self._closed:

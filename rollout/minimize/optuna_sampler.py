@@ -43,8 +43,15 @@ class _TrialOptimizer(Optimizer):
 class OptunaSampler(BaseSampler):
     """`optuna.create_study(sampler=optloom.OptunaSampler(n_trials=60))`, for studies with one objective.
 
-    Optuna does not tell a sampler how many trials to expect, so `n_trials` says it. A longer study goes on from all
-    that is known. `seed` and the `options`, such as `pipeline`, are those of `Optimizer`.
+    It searches all parameters that any trial has had. A new one is drawn at random until a trial with it has finished.
+    A failed trial ranks worst. A pruned one counts as its last report, but as no better than the median complete trial.
+    `n_jobs`, enqueued trials and `trial.set_constraint` work.
+
+    Args:
+        n_trials: How many trials to plan for, which Optuna does not tell a sampler. A longer study, or one from
+            storage, goes on from all finished trials.
+        seed: As for `minimize`.
+        options: `noisy`, `pipeline`, `policy` and `controller`, as for `minimize`.
     """
 
     def __init__(self, n_trials: int = 100, *, seed: int | None = None, **options: Any) -> None:

@@ -33,14 +33,22 @@ class Plan:
     solution: Solution
 
     def rows(self) -> list[dict[str, Any]]:
-        """Those of the route sheet."""
+        """Those of the route sheet.
+
+        Each has a stop's name, what is delivered, the load on leaving, the leg and the distance so far, the arrival,
+        the start of service, the departure and the window.
+        """
         return sheet_rows(self.stops, trips_of(self.stops, self.solution))
 
     def summary(self) -> str:
+        """A line for each route, as `optloom route` prints it."""
         return overview(self.stops, trips_of(self.stops, self.solution))
 
     def save(self, folder: FilePath) -> list[Path]:
-        """The sheet, the solution and, if the stops have coordinates, the map."""
+        """Write `routes.csv`, `routes.sol` and, if the stops have coordinates, `map.png`.
+
+        The solution numbers the stops from 1 in the table's order, leaving out the depot. The map names up to 60 stops.
+        """
         sheet, solution, drawn = (Path(folder).expanduser() / name for name in (SHEET_FILE, SOLUTION_FILE, MAP_FILE))
         trips = trips_of(self.stops, self.solution)
         write_sheet(sheet, self.stops, trips)

@@ -63,28 +63,46 @@ def run(
     label: str | None = None,
     progress: bool | None = None,
 ) -> Results:
-    """Run `repeats` episodes on each problem. An episode that fails gets a status and a cause, and the rest go on.
+    """Run `repeats` episodes on each problem, and return their `Results`.
+
+    An episode that fails gets a status and a cause, and the rest go on. A run has at most 10,000,000 episodes.
 
     >>> run("bbob", count=2, dims=[5], pipeline="cma", budget="100D", repeats=3, workers=0).reward.shape
     (2, 3)
 
-    problems: `Problem`, `Routing` or `RuleSet` objects, all of one kind; a suite; or names of suites, .py files and
-        data files, from which `count`, `dims` and `suite_seed` choose.
-    rounding: of Euclidean distances in routing files: "nearest", "tenths" or "none". By default it is the one that the
-        best known cost shows.
-    pipeline: a preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode, on `device`.
-        For routes and trees it names the method, `learned` by default.
-    policy: "default", "untrained", a trained one, or a function from a dict of features to a pipeline or its text.
-    controller: True, False, or a function from observations to actions. By default a policy steers its own designs.
-    baseline: an outside optimizer `(fun, bounds, budget, seed)` to run instead.
-    budget: evaluations per episode, such as 5000 or "2000D"; by default the problem's own, else 2000D.
-        For routes and trees it counts constructions.
-    workers: how many processes; by default every CPU allowed. 0 runs in this process, without Ray.
-    address: HOST:PORT of an existing Ray cluster.
-    out: the run folder. If it holds the same run, only missing and failed episodes are done.
-    time_limit: seconds for each episode, compilation aside. The best result so far is kept.
-    timeout: seconds after which an episode fails, compilation aside.
-    progress: whether to show a bar; by default only on a terminal.
+    Args:
+        problems: `Problem`, `Routing` or `RuleSet` objects, all of one kind; a suite; or names of suites, Python
+            files and data files. A data file's format is told from its content. Solutions (`.sol`, `.tour`) and
+            `optima.txt` among the files are passed over.
+        pipeline: A preset's name, a text or a `Pipeline`. Without one, `policy` designs one for each episode. For
+            routes and trees it names the method, `learned` by default.
+        policy: "default", "untrained", a file or folder from `optloom train`, a `Policy`, or a function from a dict
+            of features to a pipeline or its text.
+        controller: True, False, or a function from observations to actions. By default a policy steers only its own
+            designs. Routes and trees have none.
+        baseline: An outside optimizer `(fun, bounds, budget, seed)` to run instead, on functions.
+        budget: Evaluations per episode, such as 5000 or "2000D"; by default the problem's own, else 2000D. For routes
+            and trees it counts constructions.
+        repeats: Episodes per problem.
+        seed: Seeds the searches. An episode's randomness also depends on its repeat, and on its problem's name and
+            dimension. For routes and trees the content stands for the name, so a renamed file gives the same result.
+        workers: How many processes; by default every CPU allowed. 0 runs in this process, without Ray.
+        address: HOST:PORT of an existing Ray cluster, or "auto".
+        out: The run folder. If it holds the same run, only missing and failed episodes are done. Without it, nothing
+            is kept on disk.
+        time_limit: Seconds after which an episode ends with its best result so far, compilation aside. On functions
+            it is checked before each call but the first. The search still plans for its whole budget, so give one
+            that roughly fits the time. For routes and trees, a time limit without a budget takes its place.
+        timeout: Seconds after which an episode fails, compilation aside. Native code that ignores it loses its
+            process three seconds later.
+        count, dims, suite_seed: Choose among the problems of each suite or Python file, as in `suite`. `count` and
+            `dims` choose among all data files together.
+        rounding: Of Euclidean distances in routing files, as in `read_routing`.
+        plugins: Python files that declare operators or features.
+        device: Where a policy's network runs, such as "cuda". Searches of functions always run on CPUs. Routes are
+            built there, in this process, which excludes `workers` and `address`. A GPU may give other routes.
+        label: The run's name in comparisons; by default that of its pipeline, policy or baseline.
+        progress: Whether to show a bar; by default only on a terminal.
     """
     check_workers(workers, address)
     plugin_files = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
