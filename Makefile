@@ -11,7 +11,7 @@ QUICK := tests/test_layout.py tests/test_doctests.py tests/test_documented_names
 	$(patsubst %,tests/rollout/minimize/test_%.py,minimize optimizer) \
 	tests/rollout/training/test_released_trainings.py
 
-.PHONY: install rollout quick test lint wheel
+.PHONY: install rollout quick test lint wheel docs
 
 install: .venv/installed
 
@@ -31,6 +31,15 @@ test: install
 
 wheel: install
 	$(BIN)/python .ci/check_wheel.py
+
+.venv/docs-installed: .venv/installed
+	$(BIN)/pip install --quiet -c requirements.txt -e '.[docs]'
+	touch $@
+
+# Any warning fails the build, and -E reads every page again, so that a link to a heading that is gone shows.
+docs: .venv/docs-installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" COLUMNS=88 sphinx-build -q -W -E -c docs -d build/doctrees . build/site
+	cp build/site/README.html build/site/index.html
 
 # The repository root is the package, so mypy finds it through a link with the package's name.
 lint: install

@@ -1,7 +1,10 @@
 """What the manual of a release named stays importable from the same place."""
 
+import re
+from pathlib import Path
 from pkgutil import resolve_name
 
+import optloom
 import pytest
 
 NAMES = {
@@ -26,3 +29,9 @@ NAMES = {
 @pytest.mark.parametrize("module", NAMES)
 def test_the_names_of(module):
     assert all(resolve_name(f"{module}:{name}") is not None for name in NAMES[module].split())
+
+
+def test_the_api_reference_has_every_public_name():
+    pages = Path(__file__).resolve().parents[1].glob("docs/api/*.rst")
+    listed = {name for page in pages for name in re.findall(r":: optloom\.(\w+)", page.read_text())}
+    assert {name for name in dir(optloom) if not name.isupper()} <= listed
