@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from llvmlite.binding import Linkage
-from numba.core import codegen, compiler, event
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.core.types.misc import unliteral
 from numba.extending import register_jitable
 
 from .cache import KernelCache
+from .linking import Callee, KernelCompiler, compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +23,13 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """Machine code for calls from Python or through an address. Compiled callers get its `callee` instead."""
 
-    callee: CPUDispatcher
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        super().__init__(function, {}, options, KernelCompiler)
+        self._cache = KernelCache(function)
+
+    @cached_property
+    def callee(self) -> Callee:
+        return Callee(self.py_func, **self.targetoptions)
 
     @property
     def _numba_type_(self) -> Any:
@@ -33,62 +39,18 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         """By name, as when a user's compiled operator that calls a kernel travels to a worker."""
         return str(self.__qualname__)
 
+    def is_ready(self, signature: Any) -> bool:
+        """Whether the code is in memory or on disk."""
+        loaded = tuple(getattr(signature, "args", signature)) in self.overloads
+        return loaded or self._cache.holds(signature, self.targetctx)
+
     @global_compiler_lock  # type: ignore[untyped-decorator]  # Episodes' clocks stop while it is held.
-    def compile(self, signature: Any) -> Any:
-        with self._cache.locked():
+    def compile(self, signature: Any, wait: bool = True) -> Any:
+        """If another process is compiling this kernel: wait for its code, or else do nothing."""
+        if self.is_ready(signature):
             return super().compile(signature)
-
-
-class _Callee(CPUDispatcher):  # type: ignore[misc]
-    """A kernel as other kernels see it: LLVM code to link in.
-
-    Numba would optimise it and make machine code, and again at each level of its callers, only to use the last.
-    """
-
-    def get_call_template(self, args: Any, keywords: Any) -> Any:
-        # Or else each constant argument would compile a variant.
-        return super().get_call_template(tuple(map(unliteral, args)), keywords)
-
-    def add_overload(self, result: Any) -> None:
-        self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
-        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
-
-
-class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Keeps its own copy of each kernel that it calls.
-
-    Every caller optimises those copies anew, with its own rounding. If they were shared, the first one loaded would
-    serve all, and a result would depend on what the process had run before. The copies are private, not internal:
-    the JIT binds other code to any name that it has seen, although a local copy may be called in another way.
-    """
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
-                function.linkage = Linkage.private
-        super()._optimize_final_module()
-
-
-class _Compiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.flags.no_compile = True
-        return super().compile_extra(function)
+        with self._cache.locked(wait) as ours, compiling():
+            return super().compile(signature) if ours else None
 
 
 class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
@@ -113,10 +75,7 @@ def _kernel_with(function: Function, **options: Any) -> Function:
     """A `kernel` with these options of `numba.njit`."""
     # Numba lets a callee inherit `fastmath` and `_nrt` from its first caller unless they are set.
     shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
-    dispatcher = _Kernel(function, {}, shared | options, _Compiler)
-    dispatcher.callee = _Callee(function, {}, shared | options | {"no_cpython_wrapper": True}, _CalleeCompiler)
-    dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _Kernel(function, shared | options))
 
 
 def kernel(function: Function) -> Function:

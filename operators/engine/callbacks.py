@@ -9,11 +9,11 @@ import numpy as np
 
 from ...jit.callbacks import Callback, call_rows
 from ...jit.kernels import kernel
-from ...jit.structs import COUNT, MATRIX, call_for_matrix, entry_address
+from ...jit.structs import call_for_matrix, entry_address
 from ...problems.arrays import Floats, Ints
 from ...problems.problem import Problem
 from ...problems.returns import as_cost
-from .loop import advance
+from .compilation import engine_job
 from .tables import NEEDS_VALUES, STATUS
 
 
@@ -42,7 +42,7 @@ class Caller:
 @cache
 def _advance_entry() -> int:
     """Called by its address, the engine is the very code that other searches run, with the same rounding."""
-    return entry_address(advance, (COUNT, MATRIX))
+    return entry_address(*engine_job())
 
 
 @kernel

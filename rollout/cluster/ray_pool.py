@@ -16,10 +16,10 @@ from typing import Any
 import ray
 from ray import cloudpickle, exceptions
 
+from ...jit.cpus import available_cpus
 from ...problems.errors import InputError
 from ...problems.files import helper_stamps, imported_files
 from .connection import Link, connection
-from .cpus import available_cpus
 from .pool import Pool
 from .worker import Setup, SharedArgument, TaskLost, execute, execute_apart
 

@@ -17,6 +17,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
+from ...jit.parallel import PROCESSES
 from ...problems.errors import InputError
 from ...problems.files import unload
 from .ray_internals import dying_with_parent
@@ -71,6 +72,7 @@ def _prepare(setup: Setup, threads: int) -> None:
         os.chdir(setup.folder)
     sys.path.extend(path for path in setup.import_paths if path not in sys.path)
     blas_threads(threads)
+    os.environ[PROCESSES] = "1"  # The other CPUs are other workers', which share the compiling as it is.
     unload({file for file, _ in setup.helpers})  # A warm worker may hold them from before an edit.
     _unpack_shared.cache_clear()
     if setup.plugins is not None:

@@ -17,10 +17,12 @@ COMPILERS = ("numba", "llvmlite")
 
 # What jit/ overrides or sets. If Numba stopped using one of these, nothing would raise.
 HOOKS = {
-    "core.caching:_CacheLocator": "from_function get_cache_path get_source_stamp get_disambiguator",
-    "core.caching:CacheImpl": "_locator_classes filename_base",
-    "core.caching:Cache": "_impl_class _cache_file.load _cache_file.save _guard_against_spurious_io_errors _index_key",
-    "core.codegen:CPUCodeLibrary": "_optimize_final_module _finalize_final_module _final_module _finalized",
+    "core.caching:NullCache": "load_overload save_overload",
+    "core.codegen:CPUCodeLibrary": "_optimize_functions _optimize_final_module _finalize_final_module _final_module "
+    "_finalized _get_module_for_linking",
+    "core.compiler:CompileResult": "_reduce _rebuild referenced_envs",
+    "core.targetconfig:TargetConfig": "values _values",
+    "core.typing.templates:_OverloadFunctionTemplate": "_get_impl _get_jit_decorator _jit_options",
     "core.compiler:CompilerBase": "compile_extra define_pipelines state.library",
     "core.dispatcher:Dispatcher": "_cache _numba_type_ add_overload",
     "core.dispatcher:_DispatcherBase": "get_call_template _can_compile",
