@@ -71,11 +71,15 @@ def _add_gaussians(centres: Floats, step: float, density: Floats) -> None:
 
 def principal_components(x: Floats, y: Floats) -> list[float]:
     scores, scales = standardized(np.column_stack([x, y]))
-    correlations = scores.T @ scores
+    wide = len(scores) < scores.shape[1]  # Then the points' Gram matrix is smaller, and has the same eigenvalues.
+    correlations = None if wide else scores.T @ scores
     needed, leading = [], []
     for size in (x.shape[1], x.shape[1] + 1):
-        block, weights = correlations[:size, :size], scales[:size] / scales[:size].max()
-        for matrix in (block * np.outer(weights, weights), block):
+        for weights in (scales[:size] / scales[:size].max(), np.ones(size)):
+            if correlations is None:
+                matrix = (scores[:, :size] * weights**2) @ scores[:, :size].T
+            else:
+                matrix = correlations[:size, :size] * np.outer(weights, weights)
             explained = np.linalg.eigvalsh(matrix)[::-1].cumsum() / np.trace(matrix)
             needed.append((np.argmax(explained >= EXPLAINED_SHARE) + 1) / size if explained[0] > 0 else np.nan)
             leading.append(explained[0])

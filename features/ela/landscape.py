@@ -23,6 +23,13 @@ def ela(x: ArrayLike, y: ArrayLike, *, seed: int = 0) -> dict[str, float]:
     >>> x = np.random.default_rng(0).uniform(-5, 5, (200, 2))
     >>> round(ela(x, (x**2).sum(axis=1))["ela_meta.quad_simple.adj_r2"], 6)
     1.0
+
+    A model with products that has more coefficients than there are points has an adjusted R² of 1. A wrong shape, an
+    `x` that is not finite, or more than 100,000 points or 5,000 variables raises a `ValueError`.
+
+    Time grows with the square of the number of points, but no distance matrix is stored. The models with products are
+    fitted by conjugate gradients without their design matrix. Where that converges slowly, as with clustered points,
+    the matrix is built, with 8 bytes for each point and each of about 2·D² coefficients.
     """
     points, costs = _checked(x, y)
     if len(costs) < 2:

@@ -1,4 +1,9 @@
-"""Moves episodes through `ray_ela`, the designer and `ray_all`, with a bounded window and no barrier between them."""
+"""Moves episodes through `ray_ela`, the designer and `ray_all`, with a bounded window and no barrier between them.
+
+Episodes travel in chunks of about 0.4 s, sized from the times seen so far. A worker hands back what is left of a chunk
+that proves three times as long. When a worker dies, each episode of its chunk runs again alone, and then in a process
+of its own, which reveals the signal and the line. An episode is tried four times at most.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -145,3 +145,16 @@ def test_product_model_equals_a_direct_fit_on_clustered_samples(width, outer):
     residual = y - design @ np.linalg.lstsq(design, y)[0]
     expected = 1 - residual.var() / y.var() * 399 / (400 - design.shape[1])
     assert ela(x, y)["ela_meta.quad_w_interact.adj_r2"] == pytest.approx(expected, abs=1e-6)
+
+
+def test_components_of_fewer_points_than_variables_match_a_singular_value_decomposition():
+    rng = np.random.default_rng(3)
+    x = rng.random((12, 40)) * np.geomspace(1, 30, 40)
+    y = (x**2).sum(axis=1)
+    found = ela(x, y)
+    for name, table in (("x", x), ("init", np.column_stack([x, y]))):
+        for matrix, scales in (("cov", 1), ("cor", table.std(axis=0))):
+            variances = np.linalg.svd((table - table.mean(axis=0)) / scales, compute_uv=False) ** 2
+            shares = variances.cumsum() / variances.sum()
+            assert found[f"pca.expl_var_PC1.{matrix}_{name}"] == pytest.approx(shares[0])
+            assert found[f"pca.expl_var.{matrix}_{name}"] == (np.argmax(shares >= 0.9) + 1) / table.shape[1]
