@@ -38,7 +38,7 @@ wheel: install
 
 # Any warning fails the build, and -E reads every page again, so that a link to a heading that is gone shows.
 docs: .venv/docs-installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" COLUMNS=88 sphinx-build -q -W -E -c docs -d build/doctrees . build/site
+	PATH="$(CURDIR)/$(BIN):$$PATH" COLUMNS=88 python -P -m sphinx -q -W -E -c docs -d build/doctrees . build/site
 	cp build/site/README.html build/site/index.html
 
 # The repository root is the package, so mypy finds it through a link with the package's name.
