@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..problem import Problem
+from ..space import REACH
 from .applications import Allocation, Curves, Limits, Pressed, Tuning, Wells
 from .generator import stable_hash
+from .programs import Program
 from .troubles import Troubled
 from .wide import log_uniform, wide_problem
 
 KINDS = (
     *("plain", "tuning", "troubled", "constrained", "plain", "fit", "troubled", "tuning", "plain", "noisy"),
     *("plain", "constrained", "troubled", "tuning", "wells", "allocation", "fit", "constrained", "far", "noisy"),
+    *("program", "tuning", "program"),
 )
 _DIM_SHARES = {2: 4, 3: 4, 4: 4, 5: 8, 6: 5, 7: 4, 8: 3, 10: 6, 12: 1, 15: 1, 20: 1}
 PRACTICAL_DIMS = tuple(dim for dim, share in _DIM_SHARES.items() for _ in range(share))
 # The fewest and the most evaluations per variable. Most budgets lie near the first.
 _BUDGETS = {"tuning": (5, 40), "noisy": (8, 500), "constrained": (8, 400), "fit": (6, 150), "allocation": (10, 300)}
-_BUDGETS |= {"far": (50, 3000), "wells": (50, 5000), "plain": (5, 80), "troubled": (5, 200)}
+_BUDGETS |= {"far": (50, 3000), "wells": (50, 5000), "plain": (5, 80), "troubled": (5, 200), "program": (8, 300)}
 _INDICES_APART = 10**9  # from those of the `wide` suites
 _EXACT = ("noisy", "walled", "failing", "terraced", "bounded")  # Traits that a problem under constraints must lack.
 
@@ -36,6 +40,8 @@ def practical_problem(split: str, index: int, dims: Sequence[int], seed: int) ->
         parts = _tuning(dim, key, rng)
     elif kind == "fit":
         parts = _fit(dim, rng)
+    elif kind == "program":
+        parts = _program(dim, rng)
     elif kind == "wells":
         wells = Wells(-(-dim // 2), rng)
         parts = {"fun": wells, "bounds": [(-5, 5)] * wells.centres.shape[1], "optimum": wells.optimum}
@@ -87,6 +93,9 @@ def _constrained(base: Problem, typical: float, rng: np.random.Generator) -> dic
     equal = int(rng.integers(1, dim // 2 + 1)) * (rng.random() < 0.4) if dim > 1 else 0
     count = int(rng.integers(1, min(2 * dim, 12) + 1))
     active = (np.arange(count) < dim - equal) & (rng.random(count) < 0.6)
+    if not equal and rng.random() < 0.35:  # Often more meet at the solution than there are variables.
+        count = int(rng.integers(dim, 5 * dim + 1))
+        active = rng.random(count) < 0.6
     inequalities = Limits.drawn(base.optimum_x, rng.uniform(0.5, 5, count) * ~active, curved, rng)
     equalities = Limits.drawn(base.optimum_x, np.zeros(equal), curved, rng)
     press = typical * log_uniform(rng, 0.01, 1)
@@ -111,8 +120,22 @@ def _tuning(dim: int, key: int, rng: np.random.Generator) -> dict[str, Any]:
 
 def _fit(dim: int, rng: np.random.Generator) -> dict[str, Any]:
     shape = Curves.SHAPES[rng.integers(len(Curves.SHAPES))]
-    fun = Curves(shape, rng.uniform(-4, 4, dim), rng)
-    return {"fun": fun, "bounds": [(-5, 5)] * dim, "optimum": fun.optimum, "residuals": True, "family": [shape]}
+    solution = rng.uniform(-4, 4, dim)
+    fun, guess = Curves(shape, solution, rng), solution * np.exp(rng.normal(0, rng.uniform(0.1, 0.8), dim))
+    bounds = _around(guess, solution) if rng.random() < 0.5 else [(-5, 5)] * dim
+    return {"fun": fun, "bounds": bounds, "optimum": fun.optimum, "residuals": True, "family": [shape]}
+
+
+def _program(dim: int, rng: np.random.Generator) -> dict[str, Any]:
+    fun = Program(dim, rng)
+    bounds = np.maximum(_around(fun.start, fun.solution), fun.lower[:, None])
+    return {"fun": fun, "bounds": bounds, "optimum": 0.0, "constraints": fun.margins}
+
+
+def _around(guess: Floats, solution: Floats) -> Floats:
+    """The box that open bounds come to have, if a search starts from this guess."""
+    reach = REACH * np.maximum(abs(guess), abs(solution - guess))
+    return np.column_stack([guess - reach, guess + reach])
 
 
 def _allocation(dim: int, rng: np.random.Generator) -> dict[str, Any]:

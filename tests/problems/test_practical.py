@@ -7,6 +7,8 @@ import pytest
 from optloom import Pipeline
 from optloom.operators.engine.episode import run_episode
 from optloom.problems.benchmarks.practical import KINDS, PRACTICAL_DIMS, practical_problem
+from optloom.problems.benchmarks.programs import Program
+from scipy import optimize
 
 
 @pytest.mark.parametrize("index", range(2 * len(KINDS)))
@@ -33,3 +35,14 @@ def test_noise_differs_between_calls_and_starts_again_in_a_copy():
     first = fun(x)
     assert fun(x) != first
     assert copy.copy(fun)(x) == first
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_program_is_solved_at_its_planted_point_and_nowhere_lower(seed):
+    program = Program(2 + seed % 5, np.random.default_rng(seed))
+    fun, margins = (lambda x: program(x[None])[0]), (lambda x: program.margins(x[None])[0])
+    assert fun(program.solution) == pytest.approx(0, abs=1e-12)
+    assert margins(program.solution).min() > -1e-12
+    bounds, limits = optimize.Bounds(program.lower), {"type": "ineq", "fun": margins}
+    found = optimize.minimize(fun, program.start, method="SLSQP", bounds=bounds, constraints=limits)
+    assert found.fun > -1e-6 or margins(found.x).min() < 0
