@@ -135,8 +135,8 @@ def test_gauss_newton_agrees_with_scipy_in_few_evaluations():
         Problem(residuals, [(0, 5)] * 3, residuals=True),
         optimize.least_squares(residuals, [1, 1, 1]).cost,
     )
-    assert solve(problem, "trust-region", 40).cost == pytest.approx(lowest, rel=1e-5)
-    assert solve(problem, "lhs | start > trust_region(residuals=ignored)", 40).cost > 1.01 * lowest
+    assert solve(problem, "trust-region", 25).cost == pytest.approx(lowest, rel=1e-5)
+    assert solve(problem, "lhs | start > trust_region(residuals=ignored)", 25).cost > 1.01 * lowest
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -152,3 +152,22 @@ def test_exchange_fills_a_knapsack_as_well_as_milp():
     problem = Problem(lambda x: -worth @ x, [(0, 2)] * 20, integrality=True, constraints=lambda x: 700 - weight @ x)
     exact = optimize.milp(-worth, constraints=(weight, 0, 700), integrality=np.ones(20), bounds=(0, 2))
     assert solve(problem, "exchange", 3000).cost == pytest.approx(exact.fun, rel=0.005)
+
+
+def test_the_models_keep_the_centres_that_the_search_has_left():
+    episode, memory = memory_after(
+        Problem(optimize.rosen, [(-2, 2.3)] * 4), "lhs(per_dim=0) | start > trust_region", 18
+    )
+    assert sorted([*memory.ids, memory.centre_id]) == list(range(episode.evaluations))
+
+
+def test_trust_region_converges_fast_where_the_lagrangian_is_convex_only_along_the_equality():
+    limit = {"type": "eq", "fun": lambda x: x.sum() - 3}
+    fun = lambda x: ((x - 1) ** 2).sum() - 20 * (x.sum() - 3) ** 2  # noqa: E731
+    assert solve(Problem(fun, [(-2, 5), (-3, 2), (0, 4)], constraints=limit), "trust-region", 25).cost < 1e-8
+
+
+@pytest.mark.parametrize("budget", [25, 30, 40])
+def test_trust_region_ends_on_a_curved_equality_however_early(budget):
+    limit = {"type": "eq", "fun": lambda x: x @ x - 9}
+    assert solve(Problem(optimize.rosen, BOX * 6, constraints=limit), "trust-region", budget).violation == 0

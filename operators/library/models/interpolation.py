@@ -17,13 +17,14 @@ from ..algebra import add_scaled, apply, cholesky, combine_rows, solve, solve_tr
 from ..common import copy_values, dot, ranking
 
 _GRADIENT_VARIANCE = 1e7  # Over the Hessian's. It stands for infinity, which would need an indefinite system.
-_ROUNDING, _WILD = 1e-14, 10.0
+_ROUNDING, _WILD = 1e-14, 4.0
 _LATEST = 1024  # evaluations that are searched for neighbours
 
 
 class Interpolation(Struct):
     axes: Indices  # The continuous ones. Vectors and matrices below span only these.
     centre: Vector  # On all axes.
+    centre_id: int  # In the log, or -1. It joins the points once the centre has moved on.
     values: Vector  # The cost and the constraint values there.
     residuals: Vector  # Empty unless they are modelled.
     radius: float
@@ -53,10 +54,11 @@ def _in_same_cells(log: Log, row: int, centre: Floats) -> bool:
 def gather(model: Interpolation, log: Log, most: int) -> None:
     """Keep the `most` useful of the present points and those that any island has evaluated since."""
     first, n = max(model.seen, log.oldest, log.count - _LATEST), len(model.axes)
-    size = len(model.ids) + log.count - first
+    held, old_centre = len(model.ids) + (0 <= model.centre_id < first), model.centre_id
+    size, model.centre_id = held + log.count - first, -1
     ids, d, z, ranks, count = np.empty(size, np.int64), np.empty((size, n)), np.empty((size, n)), np.empty(size), 0
     for place in range(size):
-        id = model.ids[place] if place < len(model.ids) else first + place - len(model.ids)
+        id = model.ids[place] if place < len(model.ids) else old_centre if place < held else first + place - held
         row = row_of(log, id)
         usable = id >= log.oldest and log.keys[row] < np.inf and _in_same_cells(log, row, model.centre)
         if usable and (not len(model.residuals) or math.isfinite(log.residuals[row, 0])):
@@ -65,6 +67,7 @@ def gather(model: Interpolation, log: Log, most: int) -> None:
             apply(model.T, d[count], z[count])
             distance = math.sqrt(dot(z[count], z[count])) / model.radius
             ids[count], ranks[count] = id, distance if distance > 1 else -id  # Within the region, the newest.
+            model.centre_id = id if distance == 0 else model.centre_id
             count += 1e-4 < distance < 1e30  # Finite differences would crowd out the others.
     kept = ranking(ranks[:count])[:most]
     model.ids, model.d, model.z = np.empty(len(kept), np.int64), np.empty((len(kept), n)), np.zeros((len(kept), n))

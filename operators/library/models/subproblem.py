@@ -14,10 +14,10 @@ from ..common import copy_values, dot
 from ..local.newton_step import constrained_step
 from .interpolation import Interpolation, clear_of, curvature, residuals_at
 
-_NORMAL_SHARE = 0.8  # Of the radius, that a step may spend on becoming feasible (Omojokun 1989).
-_WALL_STIFFNESS = 1e5
+_NORMAL_SHARE = 0.66  # Of the radius, that a step may spend on becoming feasible (Omojokun 1989).
+_WALL_STIFFNESS, _ACTIVE_STIFFNESS = 1e5, 100.0  # Over the Hessian's.
 _NEARLY_FEASIBLE = 0.01  # radii
-_ROUNDNESS, _WORST_CONDITION = 0.3, 1e11
+_ROUNDNESS, _WORST_CONDITION = 0.17, 1e11
 
 
 class Subproblem(Interpolation):
@@ -57,19 +57,26 @@ def closed_directions(model: Subproblem) -> Floats:
 
 
 @fast_kernel
+def _scaled_hessian(model: Subproblem) -> tuple[Floats, float]:
+    """B H, and the squared Frobenius norm of B H B', which is the Hessian along the region's axes."""
+    n, BH, stiffness = len(model.M), np.empty(model.M.shape), 0.0
+    for k in range(n):
+        combine_rows(model.B[k], model.H, BH[k])
+        for j in range(n):
+            stiffness += dot(BH[k], model.B[j]) ** 2
+    return BH, stiffness
+
+
+@fast_kernel
 def adapt_metric(model: Subproblem, rate: float) -> None:
     """Narrow the region where the Hessian is stiffest, at constant volume, so that it comes to fit the valley.
 
     At rest, M is the Hessian with its eigenvalues made positive; _ROUNDNESS pulls it towards a ball.
     """
-    n, BH = len(model.M), np.empty(model.M.shape)
-    for k in range(n):
-        combine_rows(model.B[k], model.H, BH[k])
-    stiffness, width, M = 0.0, 0.0, column_products(BH)
+    BH, stiffness = _scaled_hessian(model)
+    n, width, M = len(BH), 0.0, column_products(BH)
     for k in range(n):
         width += dot(model.B[k], model.B[k])
-        for j in range(n):
-            stiffness += dot(BH[k], model.B[j]) ** 2
     if not 1e-200 < stiffness < 1e200:
         return
     rescale(M, rate / stiffness * (trace(model.M) * width < _WORST_CONDITION))
@@ -77,6 +84,16 @@ def adapt_metric(model: Subproblem, rate: float) -> None:
         add_scaled(M[k], 1 - rate * (1 + _ROUNDNESS) / n, model.M[k])
         M[k, k] += rate * _ROUNDNESS / width
     set_metric(model, M)
+
+
+@bare_kernel
+def _is_equality(model: Subproblem, j: int) -> bool:
+    """Whether this output is one side of an equality's band."""
+    band = False
+    for other in (j - 1, j + 1):
+        width = model.values[j] + model.values[other] if 0 < other < len(model.values) else 0.0
+        band |= abs(width - 2 * EQUALITY_TOLERANCE) < 1e-12 * (1 + abs(model.values[j]))
+    return band
 
 
 @bare_kernel
@@ -90,10 +107,7 @@ def _aim_inside(model: Subproblem, values: Floats) -> None:
         outside = max(outside, -values[j] / (math.sqrt(dot(model.gradients[j], model.gradients[j])) + 1e-300))
     outside = outside + 1e-15 if 0 < outside < _NEARLY_FEASIBLE * model.radius else 0.0
     for j in range(1, len(values)):
-        band = False
-        for other in (j - 1, j + 1):
-            width = model.values[j] + model.values[other] if 0 < other < len(values) else 0.0
-            band |= abs(width - 2 * EQUALITY_TOLERANCE) < 1e-12 * (1 + abs(model.values[j]))
+        band = _is_equality(model, j)
         margin = outside * math.sqrt(dot(model.gradients[j], model.gradients[j]))
         values[j] -= EQUALITY_TOLERANCE / 2 if band else max(min(-values[j], model.errors[j]), margin)
 
@@ -113,7 +127,39 @@ def _relax(model: Subproblem, x: Floats, values: Floats) -> None:
 
 
 @fast_kernel
-def _damped_step(model: Subproblem, x: Floats, values: Floats) -> Floats:
+def _first_order_multipliers(model: Subproblem, x: Floats) -> Floats:
+    """Those of a steepest descent along the constraints. A step's own would feed on the Hessian that they weight."""
+    values, multipliers = model.values.copy(), np.zeros(len(model.multipliers))
+    for j in range(1, len(values)):
+        values[j] = 0.0 if _is_equality(model, j) else max(values[j], 0.0)
+    directions, step = model.B.copy(), np.empty(len(x))
+    apply(directions, model.gradients[0], step)
+    if len(multipliers) and dot(step, step) > 0:
+        rescale(directions, math.sqrt(model.radius / math.sqrt(dot(step, step))))
+        constrained_step(directions, x, values, model.gradients, step, multipliers)
+    return multipliers
+
+
+@fast_kernel
+def _augment(model: Subproblem, values: Floats, multipliers: Floats, H: Floats, gradient: Floats) -> None:
+    """Add the squares of the active constraints to the model, since the Lagrangian is convex only along them.
+
+    That changes no step which stays on them, and spares it the damping that a convex whole would need.
+    """
+    stiffness, scaled = _ACTIVE_STIFFNESS * math.sqrt(_scaled_hessian(model)[1]), np.empty(len(H))
+    for j in range(1, len(values)):
+        normal = model.gradients[j]
+        apply(model.B, normal, scaled)
+        square = dot(scaled, scaled)
+        near = values[j] < _NEARLY_FEASIBLE * model.radius * math.sqrt(square) + 2 * EQUALITY_TOLERANCE
+        if square > 0 and near and (multipliers[j - 1] > 0 or _is_equality(model, j)):
+            add_scaled(gradient, stiffness / square * values[j], normal)
+            for k in range(len(H)):
+                add_scaled(H[k], stiffness / square * normal[k], normal)
+
+
+@fast_kernel
+def _damped_step(model: Subproblem, x: Floats, values: Floats, H: Floats, gradients: Floats) -> Floats:
     """Search for the damping at which the step of H + damping M is about a radius long; return those directions."""
     n, factor, directions = len(x), np.empty(model.M.shape), model.B
     scale = 1e-300
@@ -129,13 +175,13 @@ def _damped_step(model: Subproblem, x: Floats, values: Floats) -> Floats:
     low, high, damping = 0.0, np.inf, 1e-11 * scale
     for _ in range(30):
         for k in range(n):
-            copy_values(model.H[k], factor[k])
+            copy_values(H[k], factor[k])
             add_scaled(factor[k], damping, model.M[k])
             add_scaled(factor[k], _WALL_STIFFNESS * scale, stiff[k])
         length = np.inf
         if cholesky(factor, 0.0, factor):
             directions = inverse_transposed(factor)
-            constrained_step(directions, x, values, model.gradients, model.step, model.multipliers)
+            constrained_step(directions, x, values, gradients, model.step, model.multipliers)
             length = length_of(model, model.step)
         if length <= 1.05 and (length > 0.9 or not low or damping < 1.05 * low):
             break
@@ -149,22 +195,30 @@ def _damped_step(model: Subproblem, x: Floats, values: Floats) -> Floats:
 
 
 @fast_kernel
-def choose_step(model: Subproblem, log: Log) -> None:
-    """Set `step` and the `multipliers`. The step bends along the models' curvature of constraints and residuals."""
+def choose_step(model: Subproblem, log: Log, restoring: bool) -> None:
+    """Set `step` and the `multipliers`. The step bends along the models' curvature of constraints and residuals.
+
+    If `restoring`, it is the shortest one to a feasible point, whatever that costs.
+    """
     n, outputs = len(model.axes), len(model.values)
     x, values, step = np.empty(n), model.values.copy(), np.zeros(n)
     for k in range(n):
         x[k] = model.centre[model.axes[k]]
-    H = model.hessians[0].copy()
+    H, multipliers = model.hessians[0].copy(), _first_order_multipliers(model, x)
     for j in range(1, outputs):
-        add_scaled(H, -model.multipliers[j - 1], model.hessians[j])
+        add_scaled(H, -multipliers[j - 1], model.hessians[j])
     model.H, model.step = H.reshape((n, n)), step
+    augmented, gradients = model.H.copy(), model.gradients.copy()
     if outputs > 1:
         _aim_inside(model, values)
         _relax(model, x, values)
-    directions = _damped_step(model, x, values)
+        _augment(model, values, multipliers, augmented, gradients[0])
+    if restoring:
+        rescale(augmented, 0.0)
+        rescale(gradients[:1], 0.0)
+    directions = _damped_step(model, x, values, augmented, gradients)
     if outputs > 1 or len(model.residuals):
-        bent, gradients, plain = step.copy(), model.gradients.copy(), np.empty(len(model.residuals))
+        bent, pull, plain = step.copy(), gradients[0].copy(), np.empty(0 if restoring else len(model.residuals))
         for _ in range(2):
             shifted = values.copy()
             for j in range(1, outputs):
@@ -174,6 +228,8 @@ def choose_step(model: Subproblem, log: Log) -> None:
                 combine_rows(bent, model.jacobian, plain)
                 add_scaled(predicted, -1.0, plain)
                 apply(model.jacobian, predicted, gradients[0])
+                add_scaled(gradients[0], 1.0, pull)
+                add_scaled(gradients[0], -1.0, model.gradients[0])
             constrained_step(directions, x, shifted, gradients, bent, np.empty(outputs - 1))
         add_scaled(bent, -1.0, step)
         if length_of(model, bent) < 0.7 * length_of(model, step):

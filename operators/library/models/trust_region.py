@@ -15,24 +15,27 @@ from ...engine.log import Log, row_of
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import combine_rows, rescale, trace
-from ..common import copy_values, dot, fresh_trials, has_spent
+from ..common import best_index, copy_values, dot, fresh_trials, has_spent, ranking
 from ..local.line_search import PENALTY_MARGIN, merit, update_penalties
 from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
 from .subproblem import Subproblem, adapt_metric, choose_step, closed_directions, length_of, set_metric
 
 MAX_DIM = 100
-_POOR, _GOOD = 0.1, 0.7  # Ratios of the actual gain to the predicted one.
-# Factors on the step's length that give the next radius: after a good step, a poor one and a failed evaluation. If the
-# models were in doubt, a poor step says nothing about the radius. All these numbers were set on generated problems.
-_GROWTH, _SHRINKING, _AFTER_FAILURE, _LEAST_FACTOR = 3.0, 0.5, 0.75, 0.27
+_POOR, _GOOD = 0.05, 0.46  # Ratios of the actual gain to the predicted one.
+# Factors on the step's length that give the next radius: after a good step, a fair one, and a poor or failed one. If
+# the models were in doubt, a poor step says nothing about the radius. All these numbers were set on generated problems.
+_GROWTH, _FAIR_GROWTH, _SHRINKING, _LEAST_FACTOR = 2.1, 1.3, 0.75, 0.45
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.0, 1e-14
 # Variances of the gradient, where the Hessian's is 1. Above the first a poor step calls for a probe, and above the
 # second any step does.
-_DOUBTFUL, _BLIND = 5.0, 100.0
-_PROBE_LENGTH = 0.2  # radii
+_DOUBTFUL, _BLIND = 4.5, 400.0
+_PROBE_LENGTH = 0.45  # radii
 _REFUSED = 0.01  # A probe that gets only this share of its way was moved back.
 _POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
+_POINTS_PER_COEFFICIENT = 1.5  # The most, for those of a full quadratic.
+_RESTORING = 4  # The last evaluations of the budget, which go to becoming feasible.
+_RESTORING_PENALTY = 100.0  # Over the multiplier that a constraint would have if the whole gradient pressed on it.
 _GAUSS_NEWTON, _IGNORED = range(2)
 
 
@@ -54,12 +57,32 @@ def _move_to(memory: TrustRegionMemory, log: Log, row: int) -> None:
     memory.residuals = log.residuals[row, : len(memory.residuals)].copy()
 
 
+@bare_kernel
+def _is_usable(log: Log, row: int) -> bool:
+    return bool(log.keys[row] < np.inf and (not log.shared.residuals or math.isfinite(log.residuals[row, 0])))
+
+
+@kernel
+def _compromise(log: Log) -> int:
+    """The row with the lowest sum of ranks by violation and by cost. The least violation alone may cost any amount."""
+    count = log.count - log.oldest
+    keys, costs, ranks = np.full(count, np.inf), np.full(count, np.inf), np.full(count, np.inf)
+    for place in range(count):
+        row = row_of(log, log.oldest + place)
+        if _is_usable(log, row):
+            keys[place], costs[place], ranks[place] = log.keys[row], log.values[row, 0], 0.0
+    for order in (ranking(keys), ranking(costs)):
+        for rank in range(count):
+            ranks[order[rank]] += rank
+    return row_of(log, log.oldest + best_index(ranks))
+
+
 @kernel
 def _find(log: Log, x: Floats) -> int:
     """The row of the latest success at this point; -1 if the log has none."""
     for id in range(log.count - 1, log.oldest - 1, -1):
         row = row_of(log, id)
-        same = log.keys[row] < np.inf and (not log.shared.residuals or math.isfinite(log.residuals[row, 0]))
+        same = _is_usable(log, row)
         for axis in range(len(x) if same else 0):
             same &= log.x[row, axis] == x[axis]
         if same:
@@ -71,8 +94,8 @@ def _find(log: Log, x: Floats) -> int:
 def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, row: int) -> None:
     n, outputs = len(memory.axes), log.values.shape[1]
     memory.residuals = np.empty(log.shared.residuals if knobs.residuals == _GAUSS_NEWTON else 0)
-    _move_to(memory, log, row)
-    memory.radius, memory.ids, memory.seen = island.radius, np.empty(0, np.int64), 0
+    _move_to(memory, log, _compromise(log) if island.restarts == 0 and log.shared.best_cost >= INFEASIBLE else row)
+    memory.radius, memory.ids, memory.centre_id, memory.seen = island.radius, np.empty(0, np.int64), -1, 0
     memory.gradients, memory.hessians = np.zeros((outputs, n)), np.zeros((outputs, n * n))
     memory.multipliers, memory.penalties = np.zeros(outputs - 1), np.zeros(outputs - 1)
     memory.errors, memory.stumbled, memory.pace, memory.failures = np.zeros(outputs), False, np.inf, 0
@@ -81,7 +104,7 @@ def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, ro
 
 
 @fast_kernel
-def _predict(memory: TrustRegionMemory, log: Log) -> float:
+def _predict(memory: TrustRegionMemory, log: Log, restoring: bool) -> float:
     """Set the outputs at the step, and penalties under which it gains; return that gain."""
     predicted, values, penalties = memory.values.copy(), memory.values, memory.penalties
     for j in range(len(predicted)):
@@ -90,6 +113,9 @@ def _predict(memory: TrustRegionMemory, log: Log) -> float:
         residuals = residuals_at(memory, log, memory.step)
         predicted[0] = min(predicted[0], 0.5 * dot(residuals, residuals))
     update_penalties(penalties, memory.multipliers)
+    for j in range(len(penalties) if restoring else 0):
+        cost, limit = memory.gradients[0], memory.gradients[1 + j]
+        penalties[j] = max(penalties[j], _RESTORING_PENALTY * math.sqrt(dot(cost, cost) / (dot(limit, limit) + 1e-100)))
     loss = predicted[0] - values[0]
     relief = merit(values, penalties) - merit(predicted, penalties) + loss
     for j in range(len(penalties) if 0 < relief < PENALTY_MARGIN * loss else 0):
@@ -141,7 +167,7 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
     most = (
         _POINTS_PER_VARIABLE_FOR_RESIDUALS * n + 2
         if len(memory.residuals)
-        else min(int(knobs.points * n), n * (n + 5) // 2)
+        else min(int(knobs.points * n), int(_POINTS_PER_COEFFICIENT * n * (n + 4) / 2))
     )
     z, trial = np.empty(n), fresh_trials(island, min(shared.batch, 2 * n))
     while True:
@@ -153,7 +179,8 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
         if len(memory.residuals):
             fit_residuals(memory, log)
         fit_values(memory, log, len(memory.residuals) > 0)
-        if not memory.doubt < (_DOUBTFUL if memory.stumbled else _BLIND):
+        restoring = shared.budget - shared.evaluations <= _RESTORING and not _is_feasible(memory.values)
+        if not restoring and not memory.doubt < (_DOUBTFUL if memory.stumbled else _BLIND):
             if not dot(z, z) > 0:
                 _draw(island, z)
             _place(memory, z, trial[0])
@@ -161,14 +188,14 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
             combine_rows(z, memory.T, memory.normal)
             memory.reach = _along_normal(memory, trial[0])
             break
-        choose_step(memory, log)
-        gain = _predict(memory, log)
-        if gain > max(1e-15 * abs(memory.values[0]), 0.3 * shared.output_resolution) or _mends(memory):
+        choose_step(memory, log, restoring)
+        gain, mends = _predict(memory, log, restoring), _is_feasible(memory.predicted) > _is_feasible(memory.values)
+        if gain > max(1e-15 * abs(memory.values[0]), 0.3 * shared.output_resolution) or mends:
             copy_values(memory.centre, trial[0])
             for k in range(n):
                 trial[0, memory.axes[k]] += memory.step[k]
             break
-        if memory.doubt < _DOUBTFUL:
+        if restoring or memory.doubt < _DOUBTFUL:
             memory.radius, memory.idle = 0.1 * memory.radius, memory.idle + 1
         memory.stumbled = True
     for row in range(1, len(trial)):
@@ -197,13 +224,11 @@ def _note_refusal(memory: TrustRegionMemory) -> None:
 
 
 @bare_kernel
-def _mends(memory: TrustRegionMemory) -> bool:
-    """Whether the step leads from an infeasible centre to a feasible point, however little that gains."""
-    broken, mended = False, True
-    for j in range(1, len(memory.values)):
-        broken |= memory.values[j] < 0
-        mended &= memory.predicted[j] >= 0
-    return broken and mended
+def _is_feasible(values: Floats) -> bool:
+    feasible = True
+    for j in range(1, len(values)):
+        feasible &= values[j] >= 0
+    return feasible
 
 
 @fast_kernel
@@ -222,11 +247,11 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
         memory.stumbled = not ratio >= _POOR or promised <= 0
         memory.idle *= memory.stumbled
         if failed:
-            memory.radius *= max(_AFTER_FAILURE * length, _LEAST_FACTOR)
+            memory.radius *= max(_SHRINKING * length, _LEAST_FACTOR)
         elif memory.stumbled:
             memory.radius *= max(_SHRINKING * min(length, 1.0), _LEAST_FACTOR) if memory.doubt < _DOUBTFUL else 1.0
         else:
-            memory.radius *= max(_LEAST_FACTOR, length * (_GROWTH if ratio > _GOOD else 1.0))
+            memory.radius *= max(_LEAST_FACTOR, length * (_GROWTH if ratio > _GOOD else _FAIR_GROWTH))
         for j in range(0 if failed else len(memory.errors)):
             memory.errors[j] = abs(island.trial_values[0, j] - memory.predicted[j])
         fading = 1 / (1 + len(memory.axes))
@@ -251,9 +276,9 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
     "search",
     memory=TrustRegionMemory,
     reads_constraints=True,
-    points=Knob(1.5, 50, 4, log=True, steered=False, values=(2.5, 8)),
-    remainder=Knob(1e-9, 10, 0.001, log=True, values=(1e-5, 0.05)),
-    shaping=Knob(0, 0.7, 0.4, designed=False),
+    points=Knob(1.5, 50, 5, log=True, steered=False, values=(2.5, 8)),
+    remainder=Knob(1e-9, 10, 1e-4, log=True, values=(1e-5, 0.05)),
+    shaping=Knob(0, 0.8, 0.7, designed=False),
     patience=Knob(1, 1e4, 100, log=True, designed=False),
     residuals=Knob.choice("gauss_newton", "ignored", designed=False),
     until=Knob(1, 10**9, 1500, integer=True, steered=False, values=(150, 500)),
@@ -264,8 +289,8 @@ def trust_region(island: Island, knobs: Knobs, memory: TrustRegionMemory) -> int
     For least squares it models each residual, and takes Gauss-Newton steps. The models pass through the nearest
     `points` per variable from any island; a larger `remainder` lets them miss far ones by more. `shaping` is the rate
     at which the region takes the valley's shape. An attempt ends when its gap to the best point exceeds `patience`
-    times its progress. Integers stay as they are. To save time it stops after `until` evaluations of its own, sooner
-    above 20 variables, and at once above 100.
+    times its progress. The last evaluations of the budget go to becoming feasible. Integers stay as they are. To save
+    time it stops after `until` evaluations of its own, sooner above 20 variables, and at once above 100.
     """
     shared = island.shared
     log = borrow(shared.log, Log)
