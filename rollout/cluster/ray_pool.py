@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -37,6 +38,11 @@ _CENSUS_SECONDS = 2
 @dataclass(frozen=True)
 class _Shared:
     reference: Any
+
+
+@lru_cache
+def _task(apart: bool, name: str | None, num_cpus: float, num_gpus: float) -> Any:
+    return _TASKS[apart].options(name=name, num_cpus=num_cpus, num_gpus=num_gpus)
 
 
 def _require_ray() -> None:
@@ -130,7 +136,7 @@ class RayPool(Pool):
         for kind, wanted in (("CPU", num_cpus), ("GPU", num_gpus)):
             if self._link.private and wanted > (present := self._resources.get(kind, 0)):
                 raise InputError(f"each call needs {wanted:g} {kind}s, but the workers have {present:g}")
-        task = _TASKS[apart].options(name=getattr(function, "__name__", None), num_cpus=num_cpus, num_gpus=num_gpus)
+        task = _task(apart, getattr(function, "__name__", None), num_cpus, num_gpus)
         references: list[Any] = []
         plain = list(arguments)
         for index, argument in enumerate(plain):

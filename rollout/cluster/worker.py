@@ -15,12 +15,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Generic, TypeVar, cast
 
 from ...jit.parallel import PROCESSES
 from ...problems.errors import InputError
 from ...problems.files import unload
 from .ray_internals import dying_with_parent
+
+Value = TypeVar("Value")
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _NOT_THE_USERS = (
@@ -55,6 +57,22 @@ class SharedArgument:
     """Stands for the shared value at `position` after the call's own bytes."""
 
     position: int
+
+
+class Sealed(Generic[Value]):
+    """Goes from worker to worker as bytes, which the driver need not unpack."""
+
+    def __init__(self, content: Value | bytes) -> None:
+        self._content = content
+
+    def open(self) -> Value:
+        value: Value = pickle.loads(self._content) if isinstance(self._content, bytes) else self._content
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ray import cloudpickle
+
+        return Sealed, (self._content if isinstance(self._content, bytes) else cloudpickle.dumps(self._content),)
 
 
 def blas_threads(count: int) -> AbstractContextManager[Any]:

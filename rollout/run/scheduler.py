@@ -1,28 +1,33 @@
 """Moves episodes through `ray_ela`, the designer and `ray_all`, with a bounded window and no barrier between them.
 
-Episodes travel in chunks of about 0.4 s, sized from the times seen so far. A worker hands back what is left of a chunk
+Episodes travel in chunks of about 1 s, sized from the times seen so far. A worker hands back what is left of a chunk
 that proves three times as long. When a worker dies, each episode of its chunk runs again alone, and then in a process
 of its own, which reveals the signal and the line. An episode is tried four times at most.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
+from ...agents.solver import Start
+from ...problems.errors import InputError
 from ...problems.probes import StoredPoint
-from ..cluster import ATTEMPTS, Pool
+from ..cluster import ATTEMPTS, Pool, workers_pool
 from ..cluster.worker import TaskLost
-from ..storage.schema import EpisodeRecord
-from .tasks import Answer, Job, Work, bare_record, ray_all, ray_ela, recheck
+from ..storage.schema import Described, EpisodeRecord
+from .config import describe
+from .tasks import Answer, Job, Work, bare_record, describe_some, ray_all, ray_ela, recheck, with_status
 
 Task = Callable[[Job, Sequence[Work], float], Answer]
 
 MAX_CHUNK = 256
-_CHUNK_SECONDS = 0.4
-_TASKS_PER_SECOND = 100  # On a large cluster, chunks grow until the driver handles no more than this.
+_CHUNK_SECONDS, _LAST_CHUNK_SECONDS = 1.0, 0.1  # A task costs the driver about 5 ms.
+_TASKS_PER_SECOND = 40  # On a large cluster, chunks grow until the driver handles no more than this.
 _SAMPLES_AHEAD = 16  # Sampling makes at most this many search chunks at a time, so that few samples wait in memory.
+_DESCRIBED_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class _Chunk:
 class _Timing:
     """Recent episodes and the seconds that they took."""
 
+    growth: int
     episodes: float = 0.0
     seconds: float = 0.0
 
@@ -45,7 +51,7 @@ class _Timing:
 
     def fitting(self, seconds: float) -> int:
         """How many episodes fit into `seconds`, but not many more than were seen lately."""
-        return int(min(seconds * self.episodes / max(self.seconds, 1e-9), 2 * self.episodes, MAX_CHUNK)) or 1
+        return int(min(seconds * self.episodes / max(self.seconds, 1e-9), self.growth * self.episodes, MAX_CHUNK)) or 1
 
 
 class Scheduler:
@@ -56,10 +62,12 @@ class Scheduler:
         self._job = pool.share(job)
         self._solver = job.solver
         self._first_task: Task = ray_ela if job.solver.samples_first else ray_all
-        self._fresh = (Work(problem, job.solver.begin(repeat)) for problem, repeat in pending)
+        self._fresh = starmap(Work, pending)
         self._unsearched = count
         self._queues: dict[Task, deque[Work]] = {ray_ela: deque(), ray_all: deque()}
-        self._timings: dict[Task, _Timing] = {ray_ela: _Timing(), ray_all: _Timing()}
+        # In this process a chunk costs little, and Ctrl-C loses less of a small one.
+        growth, self._last_seconds = (8, _LAST_CHUNK_SECONDS) if job.remote else (2, 0.0)
+        self._timings = {task: _Timing(growth) for task in self._queues}
         self._retries: deque[_Chunk] = deque()
         self._submitted: dict[Any, _Chunk] = {}
 
@@ -81,7 +89,9 @@ class Scheduler:
         if self._retries:
             return self._retries.popleft()
         # Chunks shrink towards the end, so that the workers finish together.
-        fair_share = max(self._unsearched // (2 * self._pool.window), 1)
+        fair_share = max(
+            self._unsearched // (2 * self._pool.window), self._timings[ray_all].fitting(self._last_seconds)
+        )
         size = min(self._timings[ray_all].fitting(seconds), fair_share)
         task = ray_all if self._queues[ray_all] else self._first_task
         if task is ray_ela:
@@ -112,16 +122,39 @@ class Scheduler:
             else:
                 self._unsearched -= sum(isinstance(item, EpisodeRecord) for item in answer.items)
         sampled = [item for item in items if isinstance(item, Work)]
-        starts = self._solver.design([work.start for work in sampled])
-        self._queues[ray_all].extend(work._replace(start=start) for work, start in zip(sampled, starts, strict=True))
+        starts = iter(self._solver.design([work.start for work in sampled if isinstance(work.start, Start)]))
+        self._queues[ray_all].extend(
+            work._replace(start=next(starts)) if isinstance(work.start, Start) else work for work in sampled
+        )
         return [item for item in items if isinstance(item, EpisodeRecord)]
 
     def _retry(self, chunk: _Chunk, loss: TaskLost) -> list[EpisodeRecord]:
         """A lost chunk's episodes go again one by one, and then in a process of their own, which names the cause."""
         if loss.explained or chunk.attempt == ATTEMPTS:
-            return [bare_record(work, loss.status, str(loss)) for work in chunk.works]
+            records = (bare_record(work.problem, work.opened(self._solver)) for work in chunk.works)
+            return [with_status(record, loss.status, str(loss)) for record in records]
         self._retries.extend(_Chunk(chunk.task, [work], chunk.attempt + 1) for work in chunk.works)
         return []
+
+
+def described_problems(job: Job, workers: int | None, address: str | None) -> Iterator[Described]:
+    """In order. A suite makes each problem on demand, which for a large one is the workers' job."""
+    count = len(job.problems)
+    if not job.remote or count <= _DESCRIBED_AT_ONCE or isinstance(job.problems, list):
+        yield from describe(job.kind, job.problems, job.budget)
+        return
+    with ExitStack() as stack:
+        try:
+            pool = stack.enter_context(workers_pool(workers, address))
+        except OSError as error:  # The store would blame its disk.
+            raise InputError(str(error)) from error
+        shared, early, due = pool.share(job), {}, 0
+        chunks = ((shared, range(count)[at : at + _DESCRIBED_AT_ONCE]) for at in range(0, count, _DESCRIBED_AT_ONCE))
+        for index, chunk in pool.as_completed(describe_some, chunks):
+            early[index] = chunk
+            while due in early:
+                yield from early.pop(due)
+                due += 1
 
 
 def first_change(pool: Pool, job: Job, stored: Iterable[StoredPoint]) -> str:

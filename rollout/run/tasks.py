@@ -13,10 +13,11 @@ from ...operators.engine.seeds import episode_seed
 from ...problems.kinds import AnyProblem, Kind
 from ...problems.probes import StoredPoint
 from ...problems.suites import resolve_budget
-from ..cluster.worker import users_place
+from ..cluster.worker import Sealed, users_place
 from ..storage.records import pack_designs, pack_islands
-from ..storage.schema import INFEASIBLE, OK, EpisodeRecord, pack_floats
+from ..storage.schema import INFEASIBLE, OK, Described, EpisodeRecord, pack_floats
 from ..storage.solutions import solution_record
+from .config import describe
 from .deadline import Deadline, TimedOut
 
 _MOST_ANSWER_BYTES = 8_000_000
@@ -36,13 +37,14 @@ class Job(NamedTuple):
 
 
 class Work(NamedTuple):
-    """An episode on its way."""
+    """An episode on its way. A start that has its pipeline is sealed, since the driver only passes it on."""
 
     problem: int
-    start: Start
+    repeat: int
+    start: Start | Sealed[Start] | None = None
 
-    def later(self, start: Start, seconds: float) -> "Work":
-        return Work(self.problem, start._replace(seconds=self.start.seconds + seconds))
+    def opened(self, solver: Solver[Any]) -> Start:
+        return self.start.open() if isinstance(self.start, Sealed) else self.start or solver.begin(self.repeat)
 
 
 class Answer(NamedTuple):
@@ -72,42 +74,39 @@ def _work_through(
     seconds, size = 0.0, 0
     for work in chunk:
         began = time.perf_counter()
-        deadline = Deadline(job.timeout and job.timeout - work.start.seconds, lethal=job.remote)
+        start = work.opened(job.solver)
+        deadline = Deadline(job.timeout and job.timeout - start.seconds, lethal=job.remote)
         item: Work | EpisodeRecord
         try:
             problem: Any = problem_at(work.problem)
             budget = resolve_budget(problem, job.budget)
-            seed = episode_seed(job.seed, job.kind.seed_key(problem), work.start.repeat)
+            seed = episode_seed(job.seed, job.kind.seed_key(problem), work.repeat)
             with deadline:
-                done = stage(work.start, problem, budget, seed)
+                done = stage(start, problem, budget, seed)
             if isinstance(done, Start):
-                item = work.later(done, deadline.seconds)
+                done = done._replace(seconds=start.seconds + deadline.seconds)
+                item = work._replace(start=Sealed(done) if done.pipeline else done)
+                size += done.sample.x.nbytes if done.sample else 0
             else:
-                item = _with_result(job.kind, work.later(work.start, deadline.seconds), problem, budget, done)
+                item = _with_result(job.kind, bare_record(work.problem, start, deadline.seconds), problem, budget, done)
+                size += len(item.solution.packed) if item.solution else 0
         except (Exception, TimedOut, SystemExit) as error:
             if isinstance(error, SystemExit) and job.remote:
                 raise  # This is also how Ray stops a worker whose node is leaving.
-            item = bare_record(work.later(work.start, deadline.seconds), *_diagnose(error, job, deadline))
+            item = with_status(bare_record(work.problem, start, deadline.seconds), *_diagnose(error, job, deadline))
         items.append(item)
         seconds += time.perf_counter() - began
-        size += _size(item)
         if seconds > time_slice or size > _MOST_ANSWER_BYTES:
             break
     return Answer(items, seconds)
 
 
-def _size(item: Work | EpisodeRecord) -> int:
-    if isinstance(item, Work):
-        return item.start.sample.x.nbytes if item.start.sample else 0
-    return len(item.solution.packed) if item.solution else 0
-
-
-def _with_result(kind: Kind, work: Work, problem: AnyProblem, budget: int, solved: Solved) -> EpisodeRecord:
+def _with_result(kind: Kind, bare: EpisodeRecord, problem: AnyProblem, budget: int, solved: Solved) -> EpisodeRecord:
     if solved.failed:
-        return bare_record(work, "error", solved.cause)._replace(evaluations=int(solved.steps))
+        return with_status(bare, "error", solved.cause)._replace(evaluations=int(solved.steps))
     trace, start = solved.trace, float(solved.start_cost)
     status, cause, best = (OK, "", float(trace.costs[-1])) if len(trace.costs) else (INFEASIBLE, solved.cause, np.inf)
-    return bare_record(work, status, cause)._replace(
+    return with_status(bare, status, cause)._replace(
         pipeline=solved.pipeline,
         evaluations=int(solved.steps),
         generations=int(solved.rounds),
@@ -127,19 +126,23 @@ def _with_result(kind: Kind, work: Work, problem: AnyProblem, budget: int, solve
     )
 
 
-def bare_record(work: Work, status: str, cause: str) -> EpisodeRecord:
-    """An episode's record without any result: all that a failed one gets."""
-    start, pipeline = work.start, work.start.pipeline
+def bare_record(problem: int, start: Start, seconds: float = 0.0) -> EpisodeRecord:
+    """An episode's record without any result: with a status, all that a failed one gets."""
+    pipeline = start.pipeline
     return EpisodeRecord(
-        work.problem,
+        problem,
         start.repeat,
-        status,
-        " ".join(cause.split()).encode(errors="replace").decode(),
-        start.seconds,
+        OK,
+        "",
+        start.seconds + seconds,
         str(pipeline or ""),
         " ".join(pipeline.operator_names()) if pipeline else "",
         features=pack_floats(start.features),
     )
+
+
+def with_status(record: EpisodeRecord, status: str, cause: str) -> EpisodeRecord:
+    return record._replace(status=status, cause=" ".join(cause.split()).encode(errors="replace").decode())
 
 
 def _diagnose(error: BaseException, job: Job, deadline: Deadline) -> tuple[str, str]:
@@ -149,6 +152,11 @@ def _diagnose(error: BaseException, job: Job, deadline: Deadline) -> tuple[str, 
         return "timeout", f"it ran past the timeout of {job.timeout:g} s{place}"
     cause = f"{type(error).__name__}{place}: {str(error)[:1000]}".removesuffix(": ")
     return "memory" if isinstance(error, MemoryError) else "error", cause
+
+
+def describe_some(job: Job, indices: range) -> list[Described]:
+    """One problem at a time, since each may be large."""
+    return [described for index in indices for described in describe(job.kind, [job.problems[index]], job.budget)]
 
 
 def recheck(job: Job, chunk: list[StoredPoint]) -> str:

@@ -166,7 +166,9 @@ class Store:
                     row = (problem, repeat, *facts, *arrays)
                     columns, places = solution_columns(self.kind), ", ".join("?" * len(row))
                     database.execute(f"INSERT INTO solutions ({columns}) VALUES ({places})", row)
-                add_to_checksum(database, "episodes", self._checksum("episodes", records) - replaced)
+                # As they are stored, which is not always as they were given: NaN becomes NULL.
+                added = checksum(database.execute("SELECT * FROM episodes WHERE rowid > ?", (last,)))
+                add_to_checksum(database, "episodes", added - replaced)
                 if solved:
                     add_to_checksum(database, "solutions", self._checksum("solutions", solved))
             with (self.folder / "results.csv").open("a", encoding="utf-8", newline="") as file:
@@ -184,7 +186,6 @@ class Store:
         return record._replace(features=pack_floats([values.get(name, np.nan) for name in own]))
 
     def _checksum(self, table: str, keyed: Iterable[tuple[Any, ...]]) -> int:
-        """Of the rows as they are stored, which is not always as they were given: NaN becomes NULL."""
         query = f"SELECT * FROM {table} WHERE problem = ? AND repeat = ?"
         return checksum(row for item in keyed for row in self._database.execute(query, item[:2]))
 

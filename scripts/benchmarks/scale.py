@@ -21,10 +21,8 @@ REPEATS = 10
 class Options:
     episodes: int = 10_000
     """The smaller run; the larger has ten times as many."""
-    designed: int = 2_000
-    """Short episodes with the designer on, for the driver's ceiling."""
-    defaults: int = 64
-    """Default episodes, for their length and the driver's cost of each."""
+    defaults: tuple[int, ...] = (64, 2_000)
+    """Runs of default episodes, for the cores that the driver could keep busy."""
     workers: int | None = None
     policy: str = "default"
 
@@ -49,6 +47,11 @@ def measure(warm_up: int, **settings: Any) -> Cost:
         return Cost(seconds, driver_seconds, peak, float(results.seconds.mean()))
 
 
+def cores_fed(cost: Cost, episodes: int) -> float:
+    """The driver's time is that of all its threads, from reading the arguments to the last chart."""
+    return cost.episode_seconds * episodes / cost.driver_seconds
+
+
 def in_a_fresh_driver(warm_up: int, **settings: Any) -> Cost:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
         return driver.submit(measure, warm_up, **settings).result()
@@ -66,19 +69,14 @@ def main(options: Options) -> None:
     print(
         f"{'ratio':>9} {large.seconds / small.seconds:>8.2f} {large.driver_megabytes / small.driver_megabytes:>10.2f}"
     )
-    print(f"{'target':>9} {'<= 11':>8} {'<= 1.5':>10}\n")
+    print()
 
-    designed = {"policy": options.policy, "workers": options.workers}
-    short = measure(50, count=options.designed, budget="40D", **designed)
-    print(f"Driver's ceiling with the designer on: {options.designed / short.driver_seconds:,.0f} episodes per second")
-    default = measure(4, count=options.defaults, **designed)
-    ceiling_cores = default.episode_seconds * options.designed / short.driver_seconds
-    print(
-        f"A default episode takes {default.episode_seconds:.3f} s, so at that rate it feeds {ceiling_cores:,.0f} cores"
-    )
-    each = default.driver_seconds / options.defaults
-    print(f"Unbatched, as in a small run, the driver spends {1000 * each:.1f} ms on each: ", end="")
-    print(f"{default.episode_seconds / each:,.0f} cores")
+    for count in options.defaults:
+        cost = measure(8, count=count, policy=options.policy, workers=options.workers)
+        print(
+            f"Of {count:,} default episodes, each takes {1000 * cost.episode_seconds:.1f} ms, and "
+            f"{1000 * cost.driver_seconds / count:.2f} ms of the driver's: {cores_fed(cost, count):,.0f} cores"
+        )
 
 
 if __name__ == "__main__":

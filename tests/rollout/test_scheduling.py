@@ -1,8 +1,14 @@
-from optloom import Problem
+import io
+import pickle
+from contextlib import nullcontext, redirect_stdout
+
+from optloom import Problem, suite
 from optloom.agents.solver import SolverOptions
 from optloom.problems.kinds import FUNCTIONS
 from optloom.rollout.cluster import ATTEMPTS, Pool
-from optloom.rollout.cluster.worker import TaskLost
+from optloom.rollout.cluster.worker import Sealed, TaskLost
+from optloom.rollout.run import scheduler
+from optloom.rollout.run.config import describe
 from optloom.rollout.run.function_solvers import PipelineSolver
 from optloom.rollout.run.scheduler import MAX_CHUNK, Scheduler
 from optloom.rollout.run.tasks import Answer, Job, bare_record, ray_ela
@@ -20,15 +26,15 @@ class SimulatedPool(Pool):
 
     def submit(self, task, arguments, **_):
         _, works, time_slice = arguments
-        self.chunks.append((task, [work.start.repeat for work in works]))
+        self.chunks.append((task, [work.repeat for work in works]))
 
         def answer():
-            if any(work.start.repeat == self.cursed for work in works):
+            if any(work.repeat == self.cursed for work in works):
                 raise TaskLost("died")
             items, spent = [], 0
             for work in works:
-                items.append(work if task is ray_ela else bare_record(work, "ok", ""))
-                if (spent := spent + self.seconds(work.start.repeat)) > time_slice:
+                items.append(work if task is ray_ela else bare_record(work.problem, work.opened(JOB.solver)))
+                if (spent := spent + self.seconds(work.repeat)) > time_slice:
                     break
             return Answer(items, spent)
 
@@ -67,3 +73,30 @@ def test_a_deadly_episode_fails_alone_after_bounded_retries():
     sizes = [len(repeats) for _, repeats in pool.chunks if 500 in repeats]
     assert sizes[0] > 1
     assert sizes[1:] == [1] * (ATTEMPTS - 1)
+
+
+def test_workers_describe_a_large_suite_in_order_although_they_end_in_another(monkeypatch):
+    class Backwards(Pool):
+        window = 3
+
+        def wait(self, tickets, timeout=None):
+            waits.append(len(tickets))
+            return tickets[-1:]
+
+    monkeypatch.setattr(scheduler, "workers_pool", lambda *_: nullcontext(Backwards()))
+    job, waits = JOB._replace(problems=suite("generated", count=1100, dims=[2]), remote=True), []
+    assert list(scheduler.described_problems(job, 2, None)) == list(describe(FUNCTIONS, job.problems, job.budget))
+    assert waits == [3, 2, 1]
+
+
+def test_a_sealed_start_passes_the_driver_unopened():
+    class Loud:
+        def __reduce__(self):
+            return print, ("opened",)
+
+    with redirect_stdout(io.StringIO()) as said:
+        on_the_driver = pickle.loads(pickle.dumps(Sealed([Loud()])))
+        on_a_worker = pickle.loads(pickle.dumps(on_the_driver))
+        assert not said.getvalue()
+        assert on_a_worker.open() == [None]
+    assert said.getvalue() == "opened\n"
