@@ -1,9 +1,10 @@
-"""Every figure of speed, start-up and memory, as Markdown tables. Run it on an idle machine with two cores or more.
+"""The table of speed. Run it on an idle machine with two cores or more; it takes about six minutes.
 
     python scripts/benchmarks/speed.py --pflacco ../pflacco-env/bin/python
-    python scripts/benchmarks/speed.py --rows cma de
+    python scripts/benchmarks/speed.py --rows start-up driver
+    python scripts/benchmarks/speed.py --rows presets calls growth workers  # longer lists of timings
 
-All rows take about twelve minutes. Each side has one thread, and only `start-up` includes compilation.
+Each side has one thread, and only `start-up` includes compilation.
 """
 
 import sys
@@ -11,21 +12,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 import tyro
-from speed_rows import calls, peers, presets, processes
+from speed_rows import calls, growth, peers, presets, processes
 from speed_rows.timing import Settings
 from tables import print_table
 from threadpoolctl import threadpool_limits
 
-Name = Literal["rollout", "cma", "de", "overhead", "ela", "start-up", "ray", "memory", "workers", "presets", "calls"]
-# Each table's title, header and measurements.
+Name = Literal[
+    "rollout", "cma", "de", "overhead", "ela", "choice", "start-up", "ray", "driver", "memory",
+    "workers", "presets", "calls", "growth",
+]  # fmt: skip
+_COMPARED = ["Work", "Against", "optloom", "Ratio"]
+# Each table's title, header and measurements. Ray's rows are late, since its processes stay.
 TABLES = (
     (
-        "Against the aims",
-        ["Work", "Peer", "optloom", "Ratio", "Aim", ""],
+        "Speed",
+        _COMPARED,
         {"rollout": peers.rollout, "cma": peers.cma, "de": peers.de, "overhead": peers.overhead, "ela": peers.ela}
-        | {"start-up": processes.start_up, "ray": processes.ray, "memory": processes.memory}
-        | {"workers": processes.workers},
+        | {"choice": peers.choice, "start-up": processes.start_up, "ray": processes.ray, "driver": processes.driver}
+        | {"memory": processes.memory},
     ),
+    ("Workers of `minimize`", _COMPARED, {"workers": processes.workers}),
     (
         "Presets on a compiled Rosenbrock, per evaluation",
         ["Preset", *(f"D = {dim:,}" for dim in presets.PRESET_DIMS)],
@@ -36,12 +42,17 @@ TABLES = (
         ["Call", "Cold", "Warm", "Warm, each", "Peak memory"],
         {"calls": calls.calls},
     ),
+    (
+        "CPU time at a usual size, and at ten times that",
+        ["Call", "Size", "Usual", "Ten times", "Ratio"],
+        {"growth": growth.growth},
+    ),
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    rows: tuple[Name, ...] = tuple(name for _, _, measurements in TABLES for name in measurements)
+    rows: tuple[Name, ...] = tuple(TABLES[0][2])
 
 
 def main(options: Options) -> None:

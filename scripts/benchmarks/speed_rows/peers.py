@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,13 @@ from optloom.problems.compiled import Rosenbrock
 from optloom.problems.measures import SOLVED_ERROR
 from tables import checked_run
 
-from .timing import DIMS, ROUNDS, Rows, Settings, against_peer, figure, timed
+from .timing import DIMS, ROUNDS, Row, Rows, Settings, against_peer, spanned, timed
 
 CMA = "cma"
 DE_MEMBERS = 100
 DE = f"start(size={DE_MEMBERS}) > difference(base=rand, scale=0.8) > exponential > resample > greedy > collapse"
 ROSENBROCK_BOX = (-5.0, 10.0)  # pygmo's
+CHOICE_DIM, CHOICE_BUDGETS = 5, (50, 100, 200)
 
 
 def microseconds_each(*searches: Callable[[int], int]) -> list[float]:
@@ -52,7 +54,7 @@ def rollout(settings: Settings) -> Rows:
     ours()
     theirs, _ = timed(lambda: [pycma_rollout(problem) for problem in problems])
     seconds = np.median([timed(ours)[0] for _ in range(ROUNDS)])
-    yield against_peer(f"Whole rollout of {len(problems)} generated problems", "pycma", theirs, seconds, "s", 50)
+    yield against_peer(f"Whole rollout of {len(problems)} generated problems", "pycma", [theirs], [seconds], "s")
 
 
 def our_search(fun: Callable[..., Any], dim: int, budget: int, pipeline: str, seed: int) -> int:
@@ -71,20 +73,27 @@ def pygmo_search(name: str, members: int, dim: int, budget: int, seed: int) -> i
     return spent
 
 
+def _per_evaluation(work: str, peer: str, times: Callable[[int], Sequence[float]]) -> Row:
+    theirs, ours = zip(*map(times, DIMS), strict=True)
+    return against_peer(f"{work}, per evaluation, D = {DIMS[0]} to {DIMS[-1]}", peer, theirs, ours, "µs")
+
+
 def cma(settings: Settings) -> Rows:
-    for dim in DIMS:
+    def times(dim: int) -> list[float]:
         budget, members = settings.scaled(1_500_000 // dim), 4 + int(3 * math.log(dim))
         theirs = partial(pygmo_search, "cmaes", members, dim, budget)
-        times = microseconds_each(theirs, partial(our_search, Rosenbrock(dim), dim, budget, CMA))
-        yield against_peer(f"CMA-ES on a compiled Rosenbrock, D = {dim}", "pygmo", *times, "µs", 2)
+        return microseconds_each(theirs, partial(our_search, Rosenbrock(dim), dim, budget, CMA))
+
+    yield _per_evaluation("CMA-ES on a compiled Rosenbrock", "pygmo", times)
 
 
 def de(settings: Settings) -> Rows:
-    for dim in DIMS:
+    def times(dim: int) -> list[float]:
         budget = settings.scaled(2_000_000)
         theirs = partial(pygmo_search, "de", DE_MEMBERS, dim, budget)
-        times = microseconds_each(theirs, partial(our_search, Rosenbrock(dim), dim, budget, DE))
-        yield against_peer(f"DE/rand/1/exp on a compiled Rosenbrock, D = {dim}", "pygmo", *times, "µs", 2)
+        return microseconds_each(theirs, partial(our_search, Rosenbrock(dim), dim, budget, DE))
+
+    yield _per_evaluation("DE/rand/1/exp on a compiled Rosenbrock", "pygmo", times)
 
 
 def python_objective(x: Any) -> float:
@@ -106,21 +115,47 @@ def bare_calls(dim: int, budget: int, seed: int) -> int:
 
 
 def overhead(settings: Settings) -> Rows:
-    for dim in DIMS:
+    def times(dim: int) -> list[float]:
         budget = settings.scaled(1_000_000 // dim)
         ours = partial(our_search, python_objective, dim, budget, CMA)
-        bare, *times = microseconds_each(partial(bare_calls, dim, budget), partial(modcma_search, dim, budget), ours)
-        yield against_peer(
-            f"CMA-ES overhead around a Python objective, D = {dim}", "modcma", *np.subtract(times, bare), "µs", 2
-        )
+        bare, *both = microseconds_each(partial(bare_calls, dim, budget), partial(modcma_search, dim, budget), ours)
+        return [each - bare for each in both]
+
+    yield _per_evaluation("CMA-ES overhead around a Python objective", "modcma", times)
 
 
 def ela(settings: Settings) -> Rows:
-    ours = ela_speed.timings(sys.executable, "optloom", ROUNDS)["warm"]
-    theirs = ela_speed.timings(settings.pflacco, "pflacco", ROUNDS)["warm"] if settings.pflacco else None
-    for index, dim in enumerate(ela_speed.DIMS):
-        work = f"ELA on {100 * dim:,} points, D = {dim}"
-        if theirs:
-            yield against_peer(work, "pflacco", 1e3 * theirs[index], 1e3 * ours[index], "ms", 50)
-        else:
-            yield [work, "needs --pflacco", figure(1e3 * ours[index], "ms"), "", "50x", "not measured"]
+    def milliseconds(python: Any, side: str) -> list[float]:
+        return [1e3 * seconds for seconds in ela_speed.timings(python, side, ROUNDS)["warm"]]
+
+    work = f"ELA on 100 D points, D = {ela_speed.DIMS[0]} to {ela_speed.DIMS[-1]}"
+    ours = milliseconds(sys.executable, "optloom")
+    if settings.pflacco:
+        yield against_peer(work, "pflacco", milliseconds(settings.pflacco, "pflacco"), ours, "ms")
+    else:
+        yield [work, "needs --pflacco", spanned(ours, "ms"), ""]
+
+
+def choice(settings: Settings) -> Rows:
+    """The peer plans for no budget, so one study serves all."""
+    import optuna
+
+    fun, box, ends = Rosenbrock(CHOICE_DIM), [ROSENBROCK_BOX] * CHOICE_DIM, []
+
+    def objective(trial: Any) -> float:
+        x = [trial.suggest_float(f"x{i}", *bounds) for i, bounds in enumerate(box)]
+        ends.append(time.perf_counter())
+        return float(fun(np.array(x)))
+
+    def ours(budget: int, seed: int) -> int:
+        return optloom.minimize(lambda x: fun(x), box, budget=budget, policy=settings.policy, seed=seed).nfev
+
+    budgets = [settings.scaled(budget) for budget in CHOICE_BUDGETS]
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for trials in (12, budgets[-1]):  # The first study imports torch.
+        ends[:] = [time.perf_counter()]
+        optuna.create_study(sampler=optuna.samplers.GPSampler(seed=1)).optimize(objective, trials)
+    theirs = [1e3 * (ends[budget] - ends[0]) / budget for budget in budgets]
+    times = [each / 1e3 for each in microseconds_each(*(partial(ours, budget) for budget in budgets))]
+    work = f"Choosing a point, D = {CHOICE_DIM}, budgets of {budgets[0]} to {budgets[-1]}"
+    yield against_peer(work, "Optuna's `GPSampler`", theirs, times, "ms")

@@ -1,26 +1,26 @@
-"""Start-up, and the efficiency and memory of Ray's workers."""
+"""Start-up, and the efficiency and memory of Ray's driver and workers."""
 
-import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
+from statistics import median
 from typing import Any
 
 import optloom
 import psutil
+import scale
+from optloom.jit.parallel import PROCESSES
 from tables import checked_run
 
-from .timing import DIMS, ROUNDS, Rows, Settings, against_limit, against_peer, timed
+from .timing import DIMS, Rows, Settings, against_peer, figure, timed
 
 SLOW_SECONDS = 0.05
-FIRST_EVALUATION = """
-import os, optloom
-optloom.minimize(lambda x: os._exit(0) if next(calls, None) is None else float(x @ x), [(-5, 4)] * 5, budget=1000)
-"""
+IMPORTS = "import numba, scipy.optimize"
+SEARCH = "import optloom; optloom.minimize(lambda x: float(x @ x), [(-5, 4)] * 5, budget=1000, seed=1, policy={!r})"
+STARTS = 7
 
 
 def ray(settings: Settings) -> Rows:
@@ -28,19 +28,27 @@ def ray(settings: Settings) -> Rows:
         problems = optloom.suite("generated", count=count, dims=DIMS, seed=1)
         return timed(partial(checked_run, problems, policy=settings.policy, workers=workers))[0]
 
-    probe = settings.scaled(256)
-    seconds(probe, 0)
-    count = math.ceil(probe * 66 * settings.scale / seconds(probe, 0))  # a tenth over the minute that it aims at
-    alone, first = seconds(count, 0), seconds(probe, 2)
-    yield against_peer(f"Ray on two cores, {count} problems", "in-process", alone, seconds(count, 2), "s", 1.8)
-    yield against_limit("Starting Ray and its two workers", first - seconds(probe, 2), "s")
+    count = settings.scaled(500)
+    alone, together = ([seconds(some, workers) for some in (count // 10 + 1, count)][-1] for workers in (0, 2))
+    yield against_peer(f"Ray on two cores, {count} generated problems", "one core", [alone], [together], "s")
+
+
+def driver(settings: Settings) -> Rows:
+    for count in map(settings.scaled, scale.Options.defaults):
+        cost = scale.measure(8, count=count, policy=settings.policy, workers=2)
+        yield [
+            f"The driver's time for each of {count:,} default episodes",
+            f"the episode: {figure(1e3 * cost.episode_seconds, 'ms')}",
+            figure(1e3 * cost.driver_seconds / count, "ms"),
+            f"feeds {scale.cores_fed(cost, count):,.0f} cores",
+        ]
 
 
 def memory(settings: Settings) -> Rows:
     checked_run(optloom.suite("generated", count=settings.scaled(128)), policy=settings.policy, workers=2)
     children = psutil.Process().children(recursive=True)
     sizes = [child.memory_info().rss for child in children if child.name().startswith("ray::")]
-    yield against_limit("Resident memory of the largest worker", max(sizes) / 1e6, "MB", 300)
+    yield ["Resident memory of the largest worker", "", figure(max(sizes) / 1e6, "MB"), ""]
 
 
 def slow_objective(x: Any) -> float:
@@ -55,22 +63,24 @@ def workers(settings: Settings) -> Rows:
         options = {"budget": budget, "batch": 8, "workers": count, "policy": settings.policy, "seed": 1}
         return timed(partial(optloom.minimize, slow_objective, [(-5, 4)] * 5, **options))[0]
 
-    times = [[seconds(count, budget) for budget in (24, settings.scaled(320))][-1] for count in (1, 2)]
-    yield against_peer("Two warm workers on a 50 ms objective, batch 8", "one worker", *times, "s", 1.8)
+    one, two = ([seconds(count, budget) for budget in (24, settings.scaled(320))][-1] for count in (1, 2))
+    yield against_peer("Two warm workers on a 50 ms objective, batch 8", "one worker", [one], [two], "s")
 
 
 def start_up(settings: Settings) -> Rows:
-    def seconds(*command: str, **variables: str) -> float:
-        return timed(partial(subprocess.run, command, env=os.environ | variables, capture_output=True, check=True))[0]
-
-    def minimize_until(evaluation: int, **variables: str) -> float:
-        return seconds(sys.executable, "-c", f"calls = iter(range({evaluation - 1})){FIRST_EVALUATION}", **variables)
-
-    help_seconds = min(seconds(str(Path(sys.executable).with_name("optloom")), "--help") for _ in range(ROUNDS))
-    yield against_limit("`optloom --help`", help_seconds, "s", 0.5)
+    """Whole processes, with bytecode as an installed package has it."""
+    variables = {
+        name: value for name, value in os.environ.items() if name not in ("PYTHONDONTWRITEBYTECODE", PROCESSES)
+    }
     with tempfile.TemporaryDirectory() as cache:
-        first = minimize_until(1000, OPTLOOM_CACHE=cache)
-        yield against_limit("The first `minimize` ever, 1,000 evaluations", first, "s", 60)
-        for evaluation, limit in ((1, 3), (1000, None)):
-            warm = min(minimize_until(evaluation, OPTLOOM_CACHE=cache) for _ in range(ROUNDS))
-            yield against_limit(f"A warm `minimize` in a new process, to evaluation {evaluation:,}", warm, "s", limit)
+
+        def seconds(program: str) -> float:
+            command, environment = [sys.executable, "-P", "-c", program], variables | {"OPTLOOM_CACHE": cache}
+            return timed(partial(subprocess.run, command, env=environment, capture_output=True, check=True))[0]
+
+        seconds("import optloom; optloom.minimize, optloom.Pipeline.parse('cma')")
+        first = seconds(search := SEARCH.format(settings.policy))
+        imports, later = map(median, zip(*[(seconds(IMPORTS), seconds(search)) for _ in range(STARTS)], strict=True))
+    for work, ours in (("The first `minimize` ever", first), ("A later one, in a new process", later)):
+        ratio = figure(ours / imports, "times as long")
+        yield [f"{work}, 1,000 evaluations", f"`{IMPORTS}`: {figure(imports, 's')}", figure(ours, "s"), ratio]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ class Settings:
     pflacco: Path | None = None
     """The Python of an environment that has pflacco (see ela_speed.py). Without it, ELA has no peer."""
     policy: str = "default"
-    """A weights file or a training folder, for the rows that have aims."""
+    """A weights file or a training folder, for the rows that design their searches."""
     scale: float = 1.0
-    """Multiplies the amount of work in the rows that have peers, and in `presets`."""
+    """Multiplies the amount of work in most rows of the first table, and in `presets`."""
 
     def scaled(self, amount: int) -> int:
         return math.ceil(amount * self.scale)
@@ -37,22 +37,13 @@ def figure(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
-def _verdict(held: bool) -> str:
-    return "held" if held else "**missed**"
+def spanned(values: Sequence[float], unit: str) -> str:
+    """One figure, or the least and the greatest."""
+    low, high = figure(min(values), unit), figure(max(values), unit)
+    return low if low == high else f"{low.removesuffix(unit).strip()} to {high}"
 
 
-def against_peer(work: str, peer: str, theirs: float, ours: float, unit: str, aim: float) -> Row:
-    ratio = theirs / ours
-    return [
-        work,
-        f"{peer}: {figure(theirs, unit)}",
-        figure(ours, unit),
-        f"{ratio:.2f}x",
-        f"{aim}x",
-        _verdict(ratio >= aim),
-    ]
-
-
-def against_limit(work: str, ours: float, unit: str, limit: float | None = None) -> Row:
-    aim = ["", ""] if limit is None else [figure(limit, unit), _verdict(ours <= limit)]
-    return [work, "", figure(ours, unit), "", *aim]
+def against_peer(work: str, peer: str, theirs: Sequence[float], ours: Sequence[float], unit: str) -> Row:
+    """For one case or several."""
+    ratios = spanned([slow / fast for slow, fast in zip(theirs, ours, strict=True)], "times as fast")
+    return [work, f"{peer}: {spanned(theirs, unit)}", spanned(ours, unit), ratios]
