@@ -17,15 +17,16 @@ from ..common import copy_values, dot
 
 _OPTIONS_APART = 1e12  # Along a choice's axis, so that its cap always applies.
 _LEAST_NOISE, _MOST_NOISE = -28.0, 1.0  # Logarithms of the noise's variance over the amplitude's.
+_MEAN_VARIANCE = 6.0  # Of the unknown mean, over the amplitude's.
 _FIRST_LENGTH = 0.4  # of the box
 # Normal priors, as (mean, deviation), set on generated problems: on the log noise of an objective that seems exact and
 # of one that does not, on log delta, and on the log of the data's spread over a length scale.
-_EXACT_NOISE, _ROUGH_NOISE, _DELTA, _SPREAD = (-15.0, 5.0), (-7.0, 3.0), (0.3, 1.3), (0.1, 0.9)
-_CHOICE_SPREAD = (-0.6, 0.9)  # Options are thought more alike than the ends of a range.
-_UNCORRELATED = 9.0  # The weight of the prior against correlations.
+_EXACT_NOISE, _ROUGH_NOISE, _DELTA, _SPREAD = (-17.0, 5.0), (-8.0, 3.0), (0.3, 1.6), (0.3, 0.7)
+_CHOICE_SPREAD = (-0.35, 0.9)  # Options are thought more alike than the ends of a range.
+_UNCORRELATED = 10.0  # The weight of the prior against correlations.
 # Rprop. Its steps are logarithms of factors on A; the other kinds are scaled.
 _SHORTEST_STEP, _LONGEST_STEP, _GROWTH, _SHRINKING = 0.02, 0.2, 1.2, 0.5
-_ROTATION_STEP, _NOISE_STEP, _DELTA_STEP = 0.2, 6.0, 3.0
+_ROTATION_STEP, _NOISE_STEP, _DELTA_STEP = 0.25, 6.0, 3.0
 
 
 class GaussianProcess(Struct):
@@ -50,8 +51,8 @@ class GaussianProcess(Struct):
 
 @bare_kernel
 def covariance(square: float) -> float:
-    """Of two points at this squared distance. The constant stands for an unknown mean."""
-    return 1 + 1 / (1 + 0.5 * square)
+    """Of two points at this squared distance."""
+    return _MEAN_VARIANCE + 1 / (1 + 0.5 * square)
 
 
 @bare_kernel

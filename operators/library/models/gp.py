@@ -10,6 +10,7 @@ from ....problems.arrays import Floats, Ints
 from ....problems.unit_cube import snap_to_cells
 from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
 from ...engine.log import FAILED, Log, row_of
+from ...engine.traits import PROBES
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import add_scaled, cholesky, column_products, inverse_transposed, rescale
@@ -19,16 +20,26 @@ from .improvement import Improvement, ascend, score
 
 MAX_DIM = 100
 _LATEST = 1024  # evaluations that are searched for neighbours
-_FEWEST_POINTS, _MOST_POINTS = 20, 200
-_MOST_LEARNING_STEPS, _SMALL_FIT = 6, 30  # A small fit is cheap, and gets a step more.
+_FEWEST_POINTS, _MOST_POINTS = 26, 200
+_STEPS_PER_POINT, _MOST_LEARNING_STEPS, _SMALL_FIT = 2, 12, 30  # A small fit is cheap, and gets a step more.
 _MOST_SUPPOSED = 64  # failed or pending points, and then as many new ones
 _CANDIDATES, _ASCENTS = 24, 2
-_REDRAWN = 0.3  # The chance that a candidate which moves few variables puts one of them anywhere.
+_SAME_POINT = 2 * PROBES[0]
+_LAST_OPTIMISM = 0.45  # The share of it that is left at the end of the budget.
 
 
 class GpMemory(Improvement):
     seen: int  # The count of the log at the last fit.
     spread: float  # The squared distance, in the metric, within which the centre's neighbours lie.
+
+
+@bare_kernel
+def _repeats(log: Log, row: int, other: int) -> bool:
+    """Whether a probe or a repeat adds nothing to the other row. It would make a rough objective seem smooth."""
+    same = not log.shared.noisy or log.keys[row] == log.keys[other]
+    for axis in range(log.shared.dim if same else 0):
+        same &= abs(log.x[row, axis] - log.x[other, axis]) <= max(_SAME_POINT, 0.01 * log.shared.integer_steps[axis])
+    return bool(same)
 
 
 @fast_kernel
@@ -45,11 +56,11 @@ def _nearest(log: Log, memory: GpMemory, succeeded: bool, most: int) -> tuple[In
             for k in range(dim):
                 squares[count] += memory.A[k, k] ** 2 * (z[k] != centre[k]) if memory.choices[k] else z[k] ** 2
             rows[count], count = row, count + 1
-    order = ranking(squares[:count])[:most]
-    chosen, distances = np.empty(len(order), np.int64), np.empty(len(order))
-    for place in range(len(order)):
-        chosen[place], distances[place] = rows[order[place]], squares[order[place]]
-    return chosen, distances
+    chosen, distances, kept = np.empty(most, np.int64), np.empty(most), 0
+    for place in ranking(squares[:count]):
+        if kept < most and not (succeeded and kept and _repeats(log, rows[place], chosen[kept - 1])):
+            chosen[kept], distances[kept], kept = rows[place], squares[place], kept + 1
+    return chosen[:kept], distances[:kept]
 
 
 @kernel
@@ -75,7 +86,7 @@ def _condition(island: Island, knobs: Knobs, memory: GpMemory, new: int) -> bool
     x, values = _cell_centres(log, rows), np.empty((n, log.values.shape[1]))
     for i in range(n):
         copy_values(log.values[rows[i]], values[i])
-    for _ in range(min(log.count - memory.seen, _MOST_LEARNING_STEPS) + (n < _SMALL_FIT)):
+    for _ in range(min(_STEPS_PER_POINT * (log.count - memory.seen), _MOST_LEARNING_STEPS) + (n < _SMALL_FIT)):
         fit(memory, x, values, 0, True)
     others = _nearest(log, memory, False, _MOST_SUPPOSED)[0]
     size, memory.seen = n + len(others) + new, log.count
@@ -118,7 +129,7 @@ def _draw(island: Island, memory: GpMemory, steps: Floats, radius: float, x: Flo
         moves = k == surely or rng.random() < (share if not memory.choices[k] else 1 / dim)
         if not moves:
             x[k] = memory.centre[k]
-        elif memory.choices[k] or (share < 1 and rng.random() < _REDRAWN):
+        elif memory.choices[k]:
             x[k] = rng.random()
         elif k == surely:
             x[k] += shared.integer_steps[k] * rng.standard_normal()
@@ -154,7 +165,7 @@ def _choose(island: Island, knobs: Knobs, memory: GpMemory, chosen: Floats) -> N
     for row in order[:_ASCENTS]:
         H = column_products(steps)
         rescale(H, memory.spread)
-        ascend(memory, candidates[row], H, 12 + 2 * dim)
+        ascend(memory, candidates[row], H, 6 + dim)
         merit = _merit(island, memory, candidates[row])
         if merit > highest:
             highest = merit
@@ -173,8 +184,9 @@ def _scatter(island: Island, x: Floats) -> None:
     "search",
     memory=GpMemory,
     reads_log=True,
-    points=Knob(1, 100, 6, log=True, steered=False, values=(4, 12)),
-    explore=Knob(0, 1, 0.1, values=(0.03, 0.4)),
+    points=Knob(1, 100, 4, log=True, steered=False, values=(6, 12)),
+    explore=Knob(0, 1, 0.05, values=(0.2,)),
+    optimism=Knob(0.1, 10, 2.2, log=True, steered=False, values=(1.3, 3.5)),
     reach=Knob(0.1, 20, 2, log=True, designed=False),
     until=Knob(1, 10**9, 300, integer=True, steered=False, values=(50, 120)),
 )
@@ -183,8 +195,9 @@ def gp(island: Island, knobs: Knobs, memory: GpMemory) -> int:
 
     It fits the nearest `points` per variable, learns their length scales and noise, and takes the point of highest
     expected improvement within `reach` times the distance of the best one's neighbours; with chance `explore`,
-    anywhere. It models constraints, keeps away from failed and pending points, and knows that choices have no order.
-    To save time it stops after `until` evaluations of its own, sooner above 20 variables, and at once above 100.
+    anywhere. `optimism` multiplies its uncertainty, and falls to about half by the end. It models constraints, keeps
+    away from failed and pending points, and knows that choices have no order. To save time it stops after `until`
+    evaluations of its own, sooner above 20 variables, and at once above 100.
     """
     shared, dim = island.shared, island.dim
     if island.resumed:
@@ -193,7 +206,8 @@ def gp(island: Island, knobs: Knobs, memory: GpMemory) -> int:
     if dim > MAX_DIM or has_spent(island, knobs.until):
         island.retired = True
         return CONVERGED
-    memory.noisy = shared.noisy
+    spent = max(shared.evaluations / shared.budget, island.evaluations / knobs.until)
+    memory.noisy, memory.optimism = shared.noisy, knobs.optimism * _LAST_OPTIMISM**spent
     if not len(memory.A) or not dot(memory.A.ravel(), memory.A.ravel()) < 1e60:
         memory.choices = shared.choices
         reset_hyperparameters(memory)

@@ -21,6 +21,7 @@ _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 class Improvement(GaussianProcess):
     incumbent: float  # The warped cost to improve on; infinite while nothing is feasible.
+    optimism: float  # A factor on the cost's deviation.
     reach: float  # The trust region's squared radius, in the metric.
     succeeded: int  # How many of the points did. The next `failed` ones failed.
     failed: int
@@ -68,7 +69,7 @@ def score(model: Improvement, x: Floats, gradient: Floats) -> float:
     for i in range(n):
         pull[i] = 0.0
     for output in range(model.incumbent == np.inf, len(means)):
-        deviation = model.amplitudes[output] * math.sqrt(variance)
+        deviation = model.amplitudes[output] * math.sqrt(variance) * (1.0 if output else model.optimism)
         u = min(max((means[output] if output else model.incumbent - means[0]) / deviation, -1e30), 1e30)
         log_chance, slope = _log_normal_tail(u)
         total += log_chance
