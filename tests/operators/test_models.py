@@ -37,7 +37,7 @@ def fitted():
 
 def naive_covariance(memory, a, b):
     d = (a[:, None, :2] - b[:, :2]) @ memory.A[:2, :2].T
-    return 1 + 1 / (1 + ((d**2).sum(axis=-1) + memory.A[2, 2] ** 2 * (a[:, None, 2] != b[:, 2])) / 2)
+    return 6 + 1 / (1 + ((d**2).sum(axis=-1) + memory.A[2, 2] ** 2 * (a[:, None, 2] != b[:, 2])) / 2)
 
 
 def test_the_acquisition_is_the_textbook_one_and_has_its_gradient(fitted):
@@ -51,7 +51,8 @@ def test_the_acquisition_is_the_textbook_one_and_has_its_gradient(fitted):
     for point in np.column_stack([np.random.default_rng(0).random((5, 2)), [1 / 6, 0.5, 5 / 6, 0.5, 0.5]]):
         k = naive_covariance(memory, point[None], x)[0]
         mean = y.mean(axis=0) + k @ inverse @ centred
-        deviation = np.sqrt((2 - k @ inverse @ k) * np.diag(centred.T @ inverse @ centred) / len(x))
+        deviation = np.sqrt((7 - k @ inverse @ k) * np.diag(centred.T @ inverse @ centred) / len(x))
+        deviation[0] *= memory.optimism
         u = (memory.incumbent - mean[0]) / deviation[0]
         improvement = deviation[0] * (u * stats.norm.cdf(u) + stats.norm.pdf(u))
         gradient = np.empty(3)
@@ -69,6 +70,11 @@ def test_gp_learns_which_variables_matter_and_whether_there_is_noise():
     weights = np.linalg.norm(found[0].A, axis=0)
     assert weights[0] > 5 * weights[1:].max()
     assert found[0].log_noise < found[1].log_noise - 4
+
+
+def test_gp_leaves_out_a_probe_that_tells_nothing_new():
+    episode, memory = memory_after(Problem(lambda x: np.floor(x).sum(), BOX * 3), "gp", 15)
+    assert memory.n == episode.evaluations - 1
 
 
 def test_gp_finds_the_best_option_whatever_their_order():
@@ -137,6 +143,20 @@ def test_gauss_newton_agrees_with_scipy_in_few_evaluations():
     )
     assert solve(problem, "trust-region", 25).cost == pytest.approx(lowest, rel=1e-5)
     assert solve(problem, "lhs | start > trust_region(residuals=ignored)", 25).cost > 1.01 * lowest
+
+
+@pytest.mark.parametrize("beyond", [np.nan, 1e60])
+def test_a_fit_repeats_no_point_beside_a_region_where_the_model_explodes(beyond):
+    for seed in range(6):
+        seen = []
+
+        def residuals(x, seen=seen):
+            seen.append(x.tobytes())
+            return np.array([10 * (x[1] - x[0] ** 2), 1 - x[0], x[2] - 1]) if x[0] + x[2] < 2.1 else np.full(3, beyond)
+
+        problem = Problem(residuals, [(-2, 2.2)] * 3, residuals=True, optimum=0.0)
+        assert solve(problem, "trust-region", 80, seed).cost < 1e-8
+        assert len(set(seen)) >= len(seen) - 1  # The last one confirms the optimum.
 
 
 @pytest.mark.parametrize("seed", range(3))

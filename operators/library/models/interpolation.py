@@ -17,7 +17,7 @@ from ..algebra import add_scaled, apply, cholesky, combine_rows, solve, solve_tr
 from ..common import copy_values, dot, ranking
 
 _GRADIENT_VARIANCE = 1e7  # Over the Hessian's. It stands for infinity, which would need an indefinite system.
-_ROUNDING, _WILD = 1e-14, 4.0
+_ROUNDING, _WILD, _EXPLODED = 1e-14, 4.0, 1e6
 _LATEST = 1024  # evaluations that are searched for neighbours
 
 
@@ -86,7 +86,10 @@ def _similarity(product: float) -> float:
 
 @fast_kernel
 def factorise(model: Interpolation, log: Log, remainder: float) -> bool:
-    """A point well outside the region counts for less if its cost rises _WILD times as steeply as the median one's."""
+    """A point well outside the region counts for less if its cost rises _WILD times as steeply as the median one's.
+
+    So does a near one that is _EXPLODED times as steep again, as where a simulation diverges.
+    """
     z, count = model.z, len(model.z)
     U, slopes, spans = np.empty((count, count)), np.empty(count), np.empty(count)
     for i in range(count):
@@ -98,8 +101,8 @@ def factorise(model: Interpolation, log: Log, remainder: float) -> bool:
         slopes[i] = abs(log.values[row_of(log, model.ids[i]), 0] - model.values[0]) / spans[i]
     usual = slopes[ranking(slopes)[(count - 1) // 2]] if count else 0.0
     for i in range(count if usual > 0 else 0):
-        excess = min(slopes[i] / (_WILD * usual), 1e30)
-        U[i, i] += (spans[i] * excess * (excess - 1)) ** 2 if excess > 1 and spans[i] > 4 else 0.0
+        excess = min(slopes[i] / (_WILD * usual), 1e70)
+        U[i, i] += (spans[i] * excess * (excess - 1)) ** 2 if excess > (1 if spans[i] > 4 else _EXPLODED) else 0.0
     model.U = U
     return cholesky(U, 0.0, U)
 

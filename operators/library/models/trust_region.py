@@ -11,11 +11,11 @@ from ....jit.kernels import bare_kernel, fast_kernel, kernel
 from ....jit.structs import Vector, borrow
 from ....problems.arrays import Floats
 from ...engine.island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Knobs
-from ...engine.log import Log, row_of
+from ...engine.log import NO_ISLAND, Log, row_of
 from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import combine_rows, rescale, trace
-from ..common import best_index, copy_values, dot, fresh_trials, has_spent, ranking
+from ..common import copy_values, dot, fresh_trials, has_spent
 from ..local.line_search import PENALTY_MARGIN, merit, update_penalties
 from ..local.newton_step import constrained_step
 from .interpolation import curvature, factorise, fit_residuals, fit_values, gather, least_certain, residuals_at
@@ -32,6 +32,7 @@ _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.0, 1e-14
 _DOUBTFUL, _BLIND = 4.5, 400.0
 _PROBE_LENGTH = 0.45  # radii
 _REFUSED = 0.01  # A probe that gets only this share of its way was moved back.
+_OF_COST, _OF_SQUARES = 1e-15, 1e-10  # The least share that a step must gain. A sum of squares has no offset.
 _POINTS_PER_VARIABLE_FOR_RESIDUALS = 3
 _POINTS_PER_COEFFICIENT = 1.5  # The most, for those of a full quadratic.
 _RESTORING = 4  # The last evaluations of the budget, which go to becoming feasible.
@@ -62,19 +63,13 @@ def _is_usable(log: Log, row: int) -> bool:
     return bool(log.keys[row] < np.inf and (not log.shared.residuals or math.isfinite(log.residuals[row, 0])))
 
 
-@kernel
-def _compromise(log: Log) -> int:
-    """The row with the lowest sum of ranks by violation and by cost. The least violation alone may cost any amount."""
-    count = log.count - log.oldest
-    keys, costs, ranks = np.full(count, np.inf), np.full(count, np.inf), np.full(count, np.inf)
-    for place in range(count):
-        row = row_of(log, log.oldest + place)
-        if _is_usable(log, row):
-            keys[place], costs[place], ranks[place] = log.keys[row], log.values[row, 0], 0.0
-    for order in (ranking(keys), ranking(costs)):
-        for rank in range(count):
-            ranks[order[rank]] += rank
-    return row_of(log, log.oldest + best_index(ranks))
+@bare_kernel
+def _prefers_first_point(log: Log) -> bool:
+    """Whether to start from x0 or the centre. In a fit, or while infeasible, a lower point often misleads."""
+    untouched = log.oldest == 0 and log.count == log.shared.evaluations
+    for id in range(log.count if untouched else 0):
+        untouched &= log.island[id] == NO_ISLAND
+    return bool(untouched and _is_usable(log, 0) and (log.shared.residuals or log.shared.best_cost >= INFEASIBLE))
 
 
 @kernel
@@ -94,7 +89,7 @@ def _find(log: Log, x: Floats) -> int:
 def _begin(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log, row: int) -> None:
     n, outputs = len(memory.axes), log.values.shape[1]
     memory.residuals = np.empty(log.shared.residuals if knobs.residuals == _GAUSS_NEWTON else 0)
-    _move_to(memory, log, _compromise(log) if island.restarts == 0 and log.shared.best_cost >= INFEASIBLE else row)
+    _move_to(memory, log, 0 if _prefers_first_point(log) else row)
     memory.radius, memory.ids, memory.centre_id, memory.seen = island.radius, np.empty(0, np.int64), -1, 0
     memory.gradients, memory.hessians = np.zeros((outputs, n)), np.zeros((outputs, n * n))
     memory.multipliers, memory.penalties = np.zeros(outputs - 1), np.zeros(outputs - 1)
@@ -190,7 +185,14 @@ def _ask(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> i
             break
         choose_step(memory, log, restoring)
         gain, mends = _predict(memory, log, restoring), _is_feasible(memory.predicted) > _is_feasible(memory.values)
-        if gain > max(1e-15 * abs(memory.values[0]), 0.3 * shared.output_resolution) or mends:
+        if (
+            gain
+            > max(
+                (_OF_SQUARES if len(memory.residuals) else _OF_COST) * abs(memory.values[0]),
+                0.3 * shared.output_resolution,
+            )
+            or mends
+        ):
             copy_values(memory.centre, trial[0])
             for k in range(n):
                 trial[0, memory.axes[k]] += memory.step[k]
@@ -260,7 +262,7 @@ def _read(island: Island, knobs: Knobs, memory: TrustRegionMemory, log: Log) -> 
         if ratio > _POOR:
             adapt_metric(memory, knobs.shaping)
     else:
-        memory.stumbled &= refused
+        memory.stumbled &= refused or failed
         memory.radius *= _SHRINKING if memory.failures > 1 else 1.0
     memory.radius = min(memory.radius, _LARGEST_RADIUS * math.sqrt(trace(memory.M)))
     for place in range(len(island.trial_ids)):
