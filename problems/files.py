@@ -100,11 +100,10 @@ def _file_of(module: object) -> Path | None:
 
 def imported_files() -> list[ModuleType]:
     """The modules that workers cannot import by name: the imported files, and the files beside them that they use."""
-    folders = {file.parent for file in _imported}
-    package = Path(__file__).resolve().parents[1]
+    folders = {file.parent for file in _imported} - {Path(__file__).resolve().parents[1]}
     modules = [known.module for known in _imported.values() if known.module]
-    for name, module in list(sys.modules.items()):
-        if (file := _file_of(module)) and file.name == f"{name}.py" and file.parent in folders - {package}:
+    for name, module in list(sys.modules.items()) if folders else ():
+        if (file := _file_of(module)) and file.name == f"{name}.py" and file.parent in folders:
             modules.append(module)
     return modules
 

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -62,10 +63,11 @@ class OptunaSampler(BaseSampler):
         self._options, self._random = options, RandomSampler(self._seed % 2**32)
         self._lock = threading.Lock()
         self._search: _Search | None = None
+        self._seen: _Seen | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """The search is made again from the study's trials."""
-        return vars(self) | {"_lock": None, "_search": None}
+        return vars(self) | {"_lock": None, "_search": None, "_seen": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -77,11 +79,15 @@ class OptunaSampler(BaseSampler):
         """Every parameter that any trial has had, over all the ranges that it has had."""
         if len(study.directions) > 1:
             raise InputError("OptunaSampler searches for one objective, but the study has several")
-        space: dict[str, BaseDistribution] = {}
-        for finished in study.get_trials(deepcopy=False, states=_FINISHED):
-            for name, distribution in finished.distributions.items():
-                space[name] = _joined(space.get(name), distribution)
-        return {name: space[name] for name in sorted(space) if not space[name].single()}
+        with self._lock:
+            space = self._look(study).space
+            return {name: space[name] for name in sorted(space) if not space[name].single()}
+
+    def _look(self, study: Study) -> "_Seen":
+        if self._seen is None or self._seen.study() is not study:
+            self._seen = _Seen(study)
+        self._seen.add(study.get_trials(deepcopy=False, states=_FINISHED))
+        return self._seen
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -89,9 +95,9 @@ class OptunaSampler(BaseSampler):
         if not search_space:
             return {}
         with self._lock:
-            trials, search = study.get_trials(deepcopy=False, states=_FINISHED), self._search
-            trials = [finished for finished in trials if finished.params]
-            if search and search.serves(study, search_space, trials) and (params := search.next(trial, trials)):
+            seen, search = self._look(study), self._search
+            trials = seen.trials
+            if search and search.serves(study, search_space, seen.limits) and (params := search.next(trial, trials)):
                 return params
             budget = max(self._n_trials - len(trials), _FEWEST_TRIALS if len(trials) < self._n_trials else len(trials))
             seed = (self._seed + trial.number) % MAX_SEED
@@ -103,6 +109,29 @@ class OptunaSampler(BaseSampler):
     ) -> Any:
         """For a parameter that no finished trial has had, or whose range has just changed."""
         return self._random.sample_independent(study, trial, param_name, param_distribution)
+
+
+class _Seen:
+    """What a study's finished trials have had. Each is read once, or a long study would spend its time here."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = weakref.ref(study)
+        self.space: dict[str, BaseDistribution] = {}
+        self.limits: list[str] = []
+        self.trials: list[FrozenTrial] = []  # those with parameters
+        self._numbers: set[int] = set()
+
+    def add(self, finished: Sequence[FrozenTrial]) -> None:
+        if len(finished) == len(self._numbers):
+            return
+        news = [trial for trial in finished if trial.number not in self._numbers]
+        self._numbers.update(trial.number for trial in news)
+        for trial in news:
+            for name, distribution in trial.distributions.items():
+                self.space[name] = _joined(self.space.get(name), distribution)
+        news = [trial for trial in news if trial.params]
+        self.trials += news
+        self.limits = sorted({*self.limits, *_limits(news)})
 
 
 class _Search:
@@ -121,8 +150,8 @@ class _Search:
         evaluated = (points, values[:, 0], values[:, 1:])
         self._optimizer = _TrialOptimizer(variables, evaluated=evaluated, **options)
 
-    def serves(self, study: Study, space: dict[str, BaseDistribution], trials: Sequence[FrozenTrial]) -> bool:
-        return (study.study_name, space, _limits(trials)) == (self._name, self._space, self._limits)
+    def serves(self, study: Study, space: dict[str, BaseDistribution], limits: list[str]) -> bool:
+        return (study.study_name, space, limits) == (self._name, self._space, self._limits)
 
     def next(self, trial: FrozenTrial, trials: Sequence[FrozenTrial]) -> dict[str, Any]:
         """The parameters for a trial; none if this search has no more."""
@@ -150,7 +179,8 @@ class _Search:
     def _values(self, news: Sequence[FrozenTrial], trials: Sequence[FrozenTrial]) -> Floats:
         """A pruned trial counts as its last report, but as no better than the median complete one."""
         table = np.full((len(news), 1 + len(self._limits)), np.nan)
-        complete = [self._sign * one.values[0] for one in trials if one.values and one.state == TrialState.COMPLETE]
+        others = trials if any(trial.state == TrialState.PRUNED for trial in news) else ()
+        complete = [self._sign * one.values[0] for one in others if one.values and one.state == TrialState.COMPLETE]
         complete = [cost for cost in complete if math.isfinite(cost)]
         for row, trial in zip(table, news, strict=True):
             if trial.state == TrialState.COMPLETE:

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
-from tensorboard.summary.writer.record_writer import RecordWriter
+
+from .event_records import record, scalar_records
 
 _BINS = 30
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Board:
@@ -22,12 +24,19 @@ class Board:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         path = Path(folder, f"events.out.tfevents.{time.time_ns()}.optloom")
-        self._records = RecordWriter(path.open("wb", buffering=0))
+        self._file = path.open("wb", buffering=0)
         self._write(file_version="brain.Event:2")
 
     def scalar(self, tag: str, value: float, step: int) -> None:
-        if abs(value) <= float(np.finfo(np.float32).max):
+        if abs(value) <= _LARGEST:
             self._value(step, tag=tag, simple_value=float(value))
+
+    def curve(self, tag: str, values: ArrayLike, steps: ArrayLike) -> None:
+        """A scalar for each step, from 0 on."""
+        numbers = np.asarray(values, dtype=float)
+        shown = np.abs(numbers) <= _LARGEST
+        event = Event(wall_time=time.time(), summary=Summary(value=[Summary.Value(tag=tag, simple_value=0)]))
+        self._file.write(scalar_records(event.SerializeToString(), numbers[shown], np.asarray(steps, np.int64)[shown]))
 
     def histogram(self, tag: str, values: ArrayLike, step: int = 0) -> None:
         numbers = np.asarray(values, dtype=float).ravel()
@@ -54,7 +63,7 @@ class Board:
         self._value(step, tag=tag, metadata=metadata, tensor=TensorProto(dtype="DT_STRING", string_val=[block]))
 
     def close(self) -> None:
-        self._records.close()
+        self._file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -66,4 +75,4 @@ class Board:
         self._write(step=int(step), summary=Summary(value=[Summary.Value(**fields)]))
 
     def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._file.write(record(Event(wall_time=time.time(), **fields).SerializeToString()))

@@ -1,6 +1,18 @@
 """What TensorBoard shows of a rollout. Its size is bounded, however large the run.
 
 TensorBoard sorts the groups by name, so their numbers put first what says how good a run is, and where.
+
+Groups:
+    1_targets_reached: The share of targets reached, for each dimension and for all.
+    2_median_log10_error: The median error for each dimension. Group 3 has it for up to 54 families.
+    4_operator_use: Each kind of island's share of the evaluations of the episodes that still run.
+    5 and 6: Curves of the first 24 problems; and the reward, score and best cost of each problem.
+    7_episodes: Histograms of reward, score, error, evaluations and seconds.
+    8_episodes_so_far: Running means of reward and score. Only these are written before the run ends.
+    Text: The closing table, the tables of `explain`, operator counts, pipelines and settings.
+
+The step is the evaluation, or the percent of the budget where the name says so. Curves and histograms come from at most
+4,000 episodes, and islands from 200.
 """
 
 import json
@@ -66,11 +78,6 @@ def _marks(budget: int) -> Ints:
     return np.unique(np.linspace(1, budget, _MARKS).round().astype(np.int64))
 
 
-def _curve(board: "Board", tag: str, marks: Iterable[int], values: Floats) -> None:
-    for mark, value in zip(marks, values, strict=True):
-        board.scalar(tag, value, mark)
-
-
 def _convergence(board: "Board", results: Results) -> None:
     """The share of targets reached and the median error, by size and by family. An episode keeps its last value."""
     kind = results.kind
@@ -92,11 +99,11 @@ def _convergence(board: "Board", results: Results) -> None:
 
     def reached(name: str, steps: Ints, errors: list[Floats]) -> None:
         shares = np.searchsorted(-kind.targets, -np.array(errors), side="right").mean(axis=0) / len(kind.targets)
-        _curve(board, f"1_targets_reached/{name}", steps, shares)
+        board.curve(f"1_targets_reached/{name}", shares, steps)
 
     def median(tag: str, steps: Ints, errors: list[Floats]) -> None:
         measure, shown = kind.charted(np.array(errors))
-        _curve(board, tag.replace("{}", measure, 1), steps, np.median(shown, axis=0))
+        board.curve(tag.replace("{}", measure, 1), np.median(shown, axis=0), steps)
 
     if len(by_size) > 1:
         reached(f"all, {_BY_PERCENT}", _PERCENTS, [errors for own in by_family.values() for errors in own])
@@ -112,7 +119,7 @@ def _islands(board: "Board", overview: Overview) -> None:
     shares = overview.shares([episode.budget * np.arange(101) / 100 for episode in overview.episodes])
     running = shares.any(axis=1)
     for name, own in zip(overview.names, shares[running].T, strict=True):
-        _curve(board, f"4_operator_use, {_BY_PERCENT}/{printable(name, 90)}", _PERCENTS[running], own)
+        board.curve(f"4_operator_use, {_BY_PERCENT}/{printable(name, 90)}", own, _PERCENTS[running])
 
 
 def _problems(board: "Board", results: Results) -> None:
@@ -121,10 +128,9 @@ def _problems(board: "Board", results: Results) -> None:
     measures = [{"gap": "gap_percent"}.get(column, column) for column in columns]
     averages = ", ".join(f"avg({sql(column)})" for column in columns)
     query = f"SELECT problem, {averages} FROM {episode_tables(kind)} WHERE problem % ? = 0 GROUP BY 1"
-    for problem, *means in results.rows(query, stride):
-        for name, mean in zip(measures, means, strict=True):
-            if mean is not None:
-                board.scalar(f"6_by_problem_number/{name}", mean, problem)
+    problems, *means = np.array(list(results.rows(query, stride)), dtype=float).reshape(-1, 1 + len(columns)).T
+    for name, own in zip(measures, means, strict=True):
+        board.curve(f"6_by_problem_number/{name}", own, problems)
     query = "SELECT problem, name, budget, optimum FROM problems ORDER BY problem LIMIT ?"
     for problem, name, budget, optimum in list(results.rows(query, _PROBLEM_CHARTS)):
         marks = _marks(budget)
@@ -134,7 +140,7 @@ def _problems(board: "Board", results: Results) -> None:
             measure, values = "cost", np.median(curves, axis=0)
             if optimum is not None and not any(noisy for noisy, *_ in episodes):
                 measure, values = kind.charted((values - optimum) / kind.error_unit(optimum))
-            _curve(board, f"5_median_{measure}_by_problem/{printable(name, 60)} (number {problem})", marks, values)
+            board.curve(f"5_median_{measure}_by_problem/{printable(name, 60)} (number {problem})", values, marks)
 
 
 def _distributions(board: "Board", results: Results) -> None:

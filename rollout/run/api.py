@@ -30,9 +30,9 @@ from ..storage.schema import INFEASIBLE, OK, EpisodeRecord
 from ..storage.store import BOARD_FOLDER, OPERATORS_FILE, Store, open_store, writing
 from ..storage.summary import below_optimum_text
 from ..storage.tables import write_table
-from .config import check_numbers, check_seconds, describe, versions
+from .config import check_numbers, check_seconds, versions
 from .fingerprints import file_digests
-from .scheduler import Scheduler, first_change
+from .scheduler import Scheduler, described_problems, first_change
 from .solvers import read_solver
 from .tasks import Job
 
@@ -147,7 +147,7 @@ def run(
 
     with (
         _folder(out) as folder,
-        open_store(folder, header, partial(describe, kind, chosen, budget), recheck) as store,
+        open_store(folder, header, partial(described_problems, job, workers, address), recheck) as store,
         _reporting(store, total, charts=out is not None) as means,
     ):
         results = Results(folder, verify=False)  # The store has done that.
