@@ -12,7 +12,7 @@ from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from ..operators import MAX_CONTROLS, MAX_ISLANDS, OBSERVATIONS, PAUSE, Episode, Outcome, Pipeline, Sample
-from ..operators.engine.episode import problem_episode
+from ..operators.engine.problem_episode import problem_episode
 from ..operators.engine.weights import OBSERVATION_BOUND, Weights
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
@@ -79,6 +79,15 @@ class ControlEnv(gymnasium.Env[Singles, Singles]):
     An episode's rewards sum to its `score`, or to its `reward` if the problem's optimum is unknown. `reset` draws a
     problem and a seed, unless `options` fix them: `{"problem": index, "episode_seed": seed}`. With `pipeline=None`,
     `policy` designs one for each problem.
+
+    An observation has 4 rows, with the columns `optloom.operators.OBSERVATIONS`; absent islands are zeros. An action
+    has 4 rows of 32 numbers in [-1, 1]. Column 0 is the island's priority, and the next are its knobs and menu
+    preferences. An episode terminates when the budget is spent or the problem is solved, and is never truncated.
+
+    Args:
+        problems, count, dims: A suite's name, a Python file, a `Problem` or a list, as in `optloom.run`.
+        pipeline, policy: A preset or a text. With None, the action's columns change with each problem's design.
+        budget: As 5000 or "2000D"; by default each problem's own.
     """
 
     def __init__(

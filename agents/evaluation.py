@@ -19,7 +19,15 @@ MAX_TRANSITIONS = 10**10
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Statistics are over completed episodes: None if there is none, and all NaN if one return is NaN."""
+    """Statistics are over completed episodes: None if there is none, and all NaN if one return is NaN.
+
+    Attributes:
+        steps, transitions: Steps of the vector environment, and those of its lanes that were not spent on a reset.
+        completed: Episodes that terminated or were truncated.
+        truncated: Those of them that did not terminate.
+        unfinished: Episodes that the horizon cut off.
+        mean_return, min_return, max_return, std_return, mean_length: The statistics.
+    """
 
     steps: int
     transitions: int

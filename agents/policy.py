@@ -1,7 +1,7 @@
 """A policy's weights, as plain NumPy arrays, and their file."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ import numpy as np
 
 from ..features.designer import DESIGNER_FEATURES
 from ..operators.pipeline.text import Pipeline
-from ..operators.plugins.features import plugin_features
+from ..operators.plugins.features import Feature, plugin_features
 from ..problems.arrays import Floats
 from ..problems.errors import InputError
 from .designer.network import TOKEN_WEIGHTS, random_weights, weight_shapes
-from .designer.vocabulary import BLANK, is_default_level, registry_tokens
+from .designer.search_features import SEARCH_FEATURES
+from .designer.vocabulary import BLANK, is_default_level, operator_token, registry_tokens
 from .nn.storage import Arrays, load_arrays, save_arrays, under_prefix, with_prefix
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
@@ -23,6 +24,7 @@ POLICY_FILE = "policy.safetensors"  # in a training folder
 NEWCOMER_BIAS = -8.0
 # An operator that training never met is then mostly tried with its textbook knobs.
 DEFAULT_LEVEL_BIAS = 2.5
+AVOIDED_BIAS = -100.0
 USERS = "user."  # begins the name of a user's feature among a designer's
 
 
@@ -34,16 +36,28 @@ class Designer:
     features: tuple[str, ...]
     weights: Arrays
     scales: dict[str, list[float]] = field(default_factory=dict)  # the centre and spread of each user's feature
+    drafts: tuple[str, ...] = ()  # the pipelines that it was taught, which only speed up its decoding
+
+    @property
+    def looks_again(self) -> bool:
+        """Whether it has learned to design anew at checkpoints."""
+        return self.reads(SEARCH_FEATURES[0])
 
     def reads(self, feature: str) -> bool:
         """Whether the feature can change a design."""
         return feature in self.features and bool(self.weights["feature_in"][self.features.index(feature)].any())
 
-    def without(self, feature: str) -> "Designer":
-        """It designs as if the feature were always 0."""
+    def without(self, *features: str) -> "Designer":
+        """It designs as if these features were always 0."""
         rows = self.weights["feature_in"].copy()
-        rows[self.features.index(feature)] = 0
+        rows[np.isin(self.features, features)] = 0
         return replace(self, weights=self.weights | {"feature_in": rows})
+
+    def avoiding(self, *operators: str) -> "Designer":
+        """It takes its next choice wherever it would write one of these."""
+        avoided = np.isin(self.tokens, [operator_token(name) for name in operators])
+        bias = self.weights["token_bias"] + np.float32(AVOIDED_BIAS) * avoided
+        return replace(self, weights=self.weights | {"token_bias": bias}) if operators else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +67,9 @@ class Policy:
     record: dict[str, Any] = field(default_factory=dict)  # how the weights were made
 
 
-def input_names() -> tuple[str, ...]:
-    """What a designer can read now: the built-in features, then the users'."""
-    return (*DESIGNER_FEATURES, *(USERS + added.name for added in plugin_features()))
+def input_names(added: Sequence[Feature] | None = None) -> tuple[str, ...]:
+    """What a designer can read of a first sample now: the built-in features, then the users'."""
+    return (*DESIGNER_FEATURES, *(USERS + own.name for own in (plugin_features() if added is None else added)))
 
 
 def untrained_designer(seed: int = 0, examples: Iterable[Pipeline] = ()) -> Designer:
@@ -71,10 +85,10 @@ def extended(designer: Designer, seed: int = 0, examples: Iterable[Pipeline] = (
     rows = random_weights(1, len(fresh) + 1, np.random.default_rng(seed))
     rows["token_bias"][: len(fresh)] = [0.0 if is_default_level(token) else NEWCOMER_BIAS for token in fresh]
     grown = {name: np.concatenate([designer.weights[name], rows[name][: len(fresh)]]) for name in TOKEN_WEIGHTS}
-    unread = [name for name in input_names() if name not in designer.features]
+    unread = [name for name in (*input_names(), *SEARCH_FEATURES) if name not in designer.features]
     grown["feature_in"] = np.pad(designer.weights["feature_in"], [(0, len(unread)), (0, 0)])
     features = (*designer.features, *unread)
-    return Designer((*designer.tokens, *fresh), features, designer.weights | grown, designer.scales)
+    return replace(designer, tokens=(*designer.tokens, *fresh), features=features, weights=designer.weights | grown)
 
 
 def with_scales(designer: Designer, features: Floats) -> Designer:
@@ -90,14 +104,14 @@ def with_scales(designer: Designer, features: Floats) -> Designer:
 def pack(policy: Policy) -> tuple[Arrays, dict[str, Any]]:
     arrays = with_prefix("designer", policy.designer.weights) | with_prefix("controller", policy.controller or {})
     header = {"tokens": policy.designer.tokens, "features": policy.designer.features, "made": policy.record}
-    return arrays, header | {"scales": policy.designer.scales}
+    return arrays, header | {"scales": policy.designer.scales, "drafts": policy.designer.drafts}
 
 
 def unpack(arrays: Arrays, header: dict[str, Any], source: str | Path) -> Policy:
     try:
         scales = {name: [float(centre), float(spread)] for name, (centre, spread) in header.get("scales", {}).items()}
         names = tuple(header["tokens"]), tuple(header["features"])
-        designer = Designer(*names, under_prefix("designer", arrays), scales)
+        designer = Designer(*names, under_prefix("designer", arrays), scales, tuple(map(str, header.get("drafts", ()))))
         record = dict(header["made"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} is damaged: its list of tokens or features is missing") from error

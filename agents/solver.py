@@ -72,6 +72,7 @@ class Solved:
     failed: bool = False
     designs: Sequence[Design] = ()
     islands: IslandRecord | None = None
+    operators: Sequence[str] = ()  # of all its islands
 
     @classmethod
     def built(

@@ -51,23 +51,61 @@ TRAIT_FEATURES = (
     "coarse_outputs",  # The costs' last digit against their spread, from 0 at 1e-10 to 1 at 1.
     "roughness",  # What that short step changes against the spread, on the same scale.
 )
-DESIGNER_FEATURES = (*_LANDSCAPE_FEATURES, *TRAIT_FEATURES)
+# What the sample's probes show of the landscape.
+PROBE_FEATURES = (
+    "separability",  # From 0 if halves of the variables interact strongly, to 1 if their effects add up exactly.
+    "parabola_fit",  # Along one line through the centre, on the same scale.
+    "steepness",  # The slope at one point against the spread of the costs; -1 on a plateau.
+)
+DESIGNER_FEATURES = (*_LANDSCAPE_FEATURES, *TRAIT_FEATURES, *PROBE_FEATURES)
+FACT_FEATURES = (*_LANDSCAPE_FEATURES[:2], *TRAIT_FEATURES[:6])  # They need no cost.
+SAMPLE_FEATURES = (*_LANDSCAPE_FEATURES[3:], *PROBE_FEATURES)  # They are 0 on a sample of a few points.
 _SIZES, _FAILED, _SHAPE, _MODELS = slice(0, 2), 2, slice(3, 14), slice(14, len(_LANDSCAPE_FEATURES))
 RIDGE = 1e-12  # Keeps the factorisation alive when terms coincide, as the square of a binary variable does with it.
 MAX_DIGITS = 8
+MOST_POINTS = 4096  # The distances of all pairs would take seconds on a huge first batch.
 
 
 def designer_features(x_unit: Floats, y: Floats, dim: int, budget: int, **traits: float) -> Floats:
     """The values of `DESIGNER_FEATURES` for points in the unit cube, the first at its centre. Always finite.
 
-    `traits` gives those of `TRAIT_FEATURES` that are not 0, apart from the first.
+    `traits` gives those of `TRAIT_FEATURES` and `PROBE_FEATURES` that are not 0, apart from `expensive`.
+
+    Up to two of the sample's points are near copies of another, which measure the traits. The other features leave them
+    out. A NaN or infinite cost ranks worst.
+
+    Features:
+        log_dim, log_budget_per_dim: 0 at D = 10, and at 1,000 evaluations per variable.
+        failed_share, tied_share: Costs that are not finite, and costs that equal the next better one.
+        skewness, kurtosis, tail_ratio: The shape of the costs, and the worse half's range against the better half's.
+        centre_rank: -1 if the centre is the best point, and 1 if it is the worst.
+        centre_distance_cor, best_distance_cor: The correlation of rank with the distance from the centre, and from
+            the best other point.
+        nbc_mean_ratio, nbc_coeff_var, nbc_fitness_cor, turn_rate: Three `nbc` features and `ic.m0`, on ranks and
+            without the centre.
+        linear_r2, bowl_r2, separable_r2: The adjusted R² of a plane, of a plane plus one curvature, and with one
+            curvature for each variable.
+        linear_rank_r2, bowl_rank_r2, separable_rank_r2: The same models, fitted to ranks.
+        separable_digits: How many digits of the variance the richest model explains; 1 stands for eight or more.
+        slope_concentration: The steepest variable's share of the squared gradient.
+        convexity: The balance of upward and downward curvatures.
+        expensive: From 0 at a budget of 3,000 evaluations to 1 at 30.
+        constraints: From 0.5 for one constraint to 1 for very many.
+        equalities, residuals: 1 if there are equalities, and 1 for least squares.
+        integer_share, choice_share: The shares of integer and of unordered variables.
+        coarse_inputs: 1 if a step as short as a finite difference changes nothing.
+        coarse_outputs, roughness: The costs' last digit, and what that short step changes, against their spread.
+            They run from 0 at 1e-10 to 1 at 1.
     """
     features = np.zeros(len(DESIGNER_FEATURES))
     traits["expensive"] = math.log10(3000 / max(budget, 1)) / 2
-    features[_MODELS.stop :] = [min(max(traits.get(name, 0.0), 0.0), 1.0) for name in TRAIT_FEATURES]
+    bounded = (min(max(traits.get(name, 0.0), 0.0), 1.0) for name in TRAIT_FEATURES)
+    features[_MODELS.stop :] = [*bounded, *(traits.get(name, 0.0) for name in PROBE_FEATURES)]
     dim = max(dim, 1)
     features[_SIZES] = math.log10(dim) - 1, (math.log10(max(budget, 1) / dim) - 3) / 1.5
     x, y = np.asarray(x_unit, dtype=np.float64), np.asarray(y, dtype=np.float64)
+    stride = -(-len(y) // max(MOST_POINTS, 4 * dim)) or 1
+    x, y = x[::stride], y[::stride]
     finite = np.isfinite(y)
     features[_FAILED] = 1 - np.count_nonzero(finite) / max(len(y), 1)
     if len(y) < 4 or x.shape[1] == 0 or not finite.any():

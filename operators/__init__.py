@@ -1,8 +1,9 @@
 """Operators, pipelines and the engine that runs one episode."""
 
-from .engine.episode import Episode, run_episode
+from .engine.episode import Episode
 from .engine.island import CONVERGED, EVALUATE
 from .engine.outcome import Outcome
+from .engine.problem_episode import run_episode
 from .engine.sample import Sample, take_sample
 from .engine.seeds import episode_seed
 from .engine.weights import MAX_CONTROLS, OBSERVATIONS, PAUSE, initial_weights

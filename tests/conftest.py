@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 PATIENCE = 300
 
+os.environ.setdefault("OPTLOOM_COMPILE_PROCESSES", "1")  # The tests' own processes fill the cores.
+
 
 class Processes:
     """Starts Python programs, and finds all that descend from them by a marker in the environment."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...operators.engine.episode import Episode, problem_episode
+from ...operators.engine.episode import Episode
 from ...operators.engine.noise import NoiseCheck
+from ...operators.engine.problem_episode import problem_episode
 from ...operators.engine.weights import Weights
-from ...operators.pipeline.grammar import MAX_ISLANDS
 from ...operators.pipeline.text import Pipeline
 from ...problems.arrays import Floats
 from ...problems.problem import Problem
@@ -23,6 +23,8 @@ class Hindsight:
     """Arrays over (decision, island). Only decisions with a choice and a consequence are kept."""
 
     pipeline: Pipeline
+    lanes: NDArray[np.int8]
+    """The open islands, by their place among the pipeline's `all_islands`; -1 for none."""
     observations: NDArray[np.float32]
     claims: NDArray[np.float32]
     credit: NDArray[np.float32]
@@ -52,10 +54,12 @@ def look_back(
         ends.append(episode.evaluations)
     hits = episode.outcome().trace.hits(0.0, targets)
     hits = hits[(hits > floor) & (hits <= budget)]
-    reached_by = np.array(askers)[np.searchsorted(ends, hits)][:, None] == np.arange(MAX_ISLANDS)
+    lanes, observations, claims = map(np.array, zip(*surveys, strict=True))
+    reached_by = np.array(askers)[np.searchsorted(ends, hits)][:, None] == lanes[:, None]
     begins, finishes = np.array(times)[:, None], np.array([*times[1:], budget])[:, None]
     spent = (np.minimum(finishes, hits) - begins).clip(0) / hits * np.where(hits > budget / 2, LATE_TARGET_WEIGHT, 1)
-    observations, claims = map(np.array, zip(*surveys, strict=True))
-    credit = spent @ reached_by * (claims > 0)
+    credit = np.einsum("dt,dti->di", spent, reached_by) * (claims > 0)
     kept = (credit.sum(axis=1) > 0) & ((claims > 0).sum(axis=1) > 1)
-    return Hindsight(pipeline, *(array[kept].astype(np.float32) for array in (observations, claims, credit)))
+    return Hindsight(
+        pipeline, lanes[kept].astype(np.int8), *(own[kept].astype(np.float32) for own in (observations, claims, credit))
+    )

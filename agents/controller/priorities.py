@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from ...operators.engine.weights import HEAD_SIZE, LOG_WEIGHT_RANGE, head_names, initial_weights
-from ...operators.pipeline.grammar import MAX_ISLANDS
+from ...operators.pipeline.grammar import MAX_LANES
 from ...operators.pipeline.text import Pipeline
 from ..nn.storage import Arrays
 from .hindsight import Hindsight
@@ -34,12 +34,12 @@ class _Decisions:
 
 
 def _priority_heads(pipeline: Pipeline) -> list[list[str]]:
-    names = [[member.name for step in chain for member in step.members] for chain in pipeline.islands]
+    names = [[member.name for step in chain for member in step.members] for chain in pipeline.all_islands]
     return [[head for name in island for head in head_names(name) if head.endswith(_PRIORITY)] for island in names]
 
 
 def _decisions(episodes: Sequence[Hindsight], heads: list[str]) -> _Decisions:
-    leaders = np.zeros((len(episodes), MAX_ISLANDS, len(heads)), np.float32)
+    leaders = np.zeros((len(episodes), MAX_LANES, len(heads)), np.float32)
     for row, episode in enumerate(episodes):
         for island, names in enumerate(_priority_heads(episode.pipeline)):
             np.add.at(leaders[row, island], [heads.index(name) for name in names], 1 / len(names))
@@ -51,7 +51,7 @@ def _decisions(episodes: Sequence[Hindsight], heads: list[str]) -> _Decisions:
         torch.nn.functional.pad(observations, (0, 1), value=1),
         (claims + 1e-30).log(),
         credit,
-        torch.from_numpy(leaders.repeat([len(episode.credit) for episode in episodes], axis=0)),
+        torch.from_numpy(np.concatenate([own[episode.lanes] for own, episode in zip(leaders, episodes, strict=True)])),
     )
 
 

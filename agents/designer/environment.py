@@ -92,6 +92,11 @@ class DesignEnv(gymnasium.Env[Singles, np.int64]):
     three flags for each token: allowed now, written in this island, written at all. `actions` names them all.
     The last step runs the design, and its reward is the episode's `score`, or its `reward` if no optimum is known.
     `reset` draws a problem and a seed, unless `options` fix them: `{"problem": index, "episode_seed": seed}`.
+
+    The features are the built-in designer's, and then the inverse hyperbolic sine of yours. `action_masks()` and
+    `info["action_mask"]` give the allowed actions. A forbidden token stands for the next allowed one, so a library
+    without masks works too. The same `seed` gives the same problem and search, so designs can be compared in pairs.
+    `problems`, `count`, `dims` and `budget` are as in `optloom.run`.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The designer's learning rules: imitation, and policy gradient held near an anchor."""
+"""The designer's learning rule: imitation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,18 +7,16 @@ import numpy as np
 import torch
 
 from ...operators.pipeline.text import Pipeline
-from ...problems.arrays import Floats
-from ..designing import network_inputs
 from ..nn.decoding import masked_log_softmax, policy_loss, taken
 from ..nn.optimizer import Descent
 from ..policy import Designer
 from .decoder import syntax_of
 from .network import Transformer, Weights
+from .values import Singles
 from .vocabulary import BLANK
 
-# Imitation leaves this much probability on the other tokens of each choice: the variations that sampling explores.
-SMOOTHING = 0.02
-PASSES = 3  # over each batch of episodes, which cost far more than gradients
+# Imitation leaves this much probability on the other tokens of each choice, so that none is out of reach later.
+SMOOTHING = 0.005
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Learner:
     def designer(self) -> Designer:
         return replace(self._start, weights=self.descent.weights)
 
-    def examples(self, features: Floats, pipelines: Sequence[Pipeline]) -> Examples:
+    def examples(self, inputs: Singles, pipelines: Sequence[Pipeline]) -> Examples:
         for pipeline in set(pipelines) - self._spelled.keys():
             row = self._syntax.vocabulary.spell(pipeline)
             self._spelled[pipeline] = row, self._syntax.masks(row)
@@ -64,30 +62,14 @@ class Learner:
         allowed[..., blank] = True
         for number, (row, masks) in enumerate(spelled):
             tokens[number, 1 : 1 + len(row)], allowed[number, : len(row)] = row, masks
-        arrays = network_inputs(self._start, features), tokens, allowed, tokens[:, 1:] != blank
+        arrays = inputs, tokens, allowed, tokens[:, 1:] != blank
         return Examples(*map(torch.from_numpy, arrays))
 
-    def imitate(self, features: Floats, pipelines: Sequence[Pipeline]) -> float:
-        """One step towards writing these pipelines for these features. Returns their mean negative log-probability."""
-        examples = self.examples(features, pipelines)
+    def imitate(self, inputs: Singles, pipelines: Sequence[Pipeline]) -> float:
+        """One step towards writing these pipelines for these inputs. Returns their mean negative log-probability."""
+        examples = self.examples(inputs, pipelines)
         distributions = examples.distributions(self.descent.tensors)
         surprise = policy_loss(examples.chosen(distributions), 1.0, examples.active)
         uniform = (distributions * examples.allowed).sum(-1) / examples.allowed.sum(-1)
         self.descent.minimise(surprise + policy_loss(uniform, SMOOTHING, examples.active))
         return float(surprise.detach())
-
-    def reinforce(
-        self, features: Floats, pipelines: Sequence[Pipeline], advantages: Floats, anchor: Designer, pull: float
-    ) -> dict[str, float]:
-        """Learn from pipelines that the present weights sampled. A nat of divergence from `anchor` costs `pull`."""
-        examples = self.examples(features, pipelines)
-        gains = torch.tensor(advantages, dtype=torch.float32)[:, None]
-        with torch.no_grad():
-            anchored = examples.distributions({name: torch.tensor(w) for name, w in anchor.weights.items()})
-            sampled = examples.chosen(examples.distributions(self.descent.tensors))
-        for _ in range(PASSES):
-            distributions = examples.distributions(self.descent.tensors)
-            divergence = (distributions.exp() * (distributions - anchored)).sum() / len(gains)
-            loss = policy_loss(examples.chosen(distributions), gains, examples.active, sampled)
-            self.descent.minimise(loss + pull * divergence)
-        return {"divergence": float(divergence.detach()), "entropy": float(-sampled.sum() / len(gains))}

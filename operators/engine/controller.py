@@ -48,7 +48,7 @@ LOG_WEIGHT_RANGE = 5.0
 
 
 @bare_kernel
-def _decades(value: float, reference: float, span: float) -> float:
+def decades(value: float, reference: float, span: float) -> float:
     """`value / reference` on a log scale: -1 at `span` decades below, 1 at equality; 0 if undefined."""
     ratio = value / reference
     if not ratio >= 0:
@@ -57,36 +57,38 @@ def _decades(value: float, reference: float, span: float) -> float:
 
 
 @bare_kernel
-def _age(evaluations: float, dim: int) -> float:
+def log_age(evaluations: float, dim: int) -> float:
     return math.log(1 + evaluations / dim) / 3 - 1
 
 
 @bare_kernel
 def observe(engine: Engine) -> None:
-    """Write every island's row of `inputs`, except the columns of `observe_population`."""
+    """Write every open island's row of `inputs`, except the columns of `observe_population`."""
     shared, lanes, inputs = engine.shared, engine.lanes, engine.inputs
     dim, spent, best = shared.dim, shared.evaluations, shared.best_cost
     scale = engine.typical_cost - best
     inputs[0, 0] = 2 * spent / shared.budget - 1
-    inputs[0, 1] = _age(spent, dim)
+    inputs[0, 1] = log_age(spent, dim)
     inputs[0, 2] = math.log(dim / 8) / 1.5
     inputs[0, 3] = math.log(shared.budget / dim / 1000) / 3
-    inputs[0, 4] = _age(spent - engine.improved_at, dim)
-    inputs[0, 5] = _decades(math.exp(engine.log_pace), scale, 12)
+    inputs[0, 4] = log_age(spent - engine.improved_at, dim)
+    inputs[0, 5] = decades(math.exp(engine.log_pace), scale, 12)
     merit = 1.0
     for index in range(len(lanes)):
         merit += lanes[index].merit
     for index in range(len(lanes)):
         lane, island = lanes[index], borrow(lanes[index].island, Island)
+        if lane.closed:
+            continue
         for column in range(_OF_ISLAND):
             inputs[index, column] = inputs[0, column]
         gap = island.best_cost - best
         inputs[index, 6] = 2 * math.sqrt(progress(lane, dim)) - 1
-        inputs[index, 7] = _age(lane.fruitless, dim)
-        inputs[index, 8] = _age(island.stalled, dim)
-        inputs[index, 9] = _age(island.run_evaluations, dim)
+        inputs[index, 7] = log_age(lane.fruitless, dim)
+        inputs[index, 8] = log_age(island.stalled, dim)
+        inputs[index, 9] = log_age(island.run_evaluations, dim)
         inputs[index, 10] = 1.0 if gap <= 0 else -1.0
-        inputs[index, 11] = _decades(gap, scale, 6)
+        inputs[index, 11] = decades(gap, scale, 6)
         inputs[index, 12] = (gap - 3 * lane.attempt_pace) / (gap + 3 * lane.attempt_pace) if 0 < gap < np.inf else -1.0
         inputs[index, 13] = 2 * island.restarts / (island.restarts + 3) - 0.5
         inputs[index, 14] = 2 * lane.wins / (island.restarts + 1) - 0.5
@@ -127,9 +129,9 @@ def observe_population(engine: Engine, island: Island) -> None:
         if near > 0 and gap < elite_cost:
             elite_cost, elite_distance = gap, near
     row, scale = engine.inputs[island.index], engine.typical_cost - best
-    row[_OF_POPULATION] = _decades(f / count, scale, 8)
-    row[_OF_POPULATION + 1] = _decades(math.sqrt(max(ff / count - (f / count) ** 2, 0.0)), scale, 12)
-    row[_OF_POPULATION + 2] = _decades(own / count, 0.4, 6)
+    row[_OF_POPULATION] = decades(f / count, scale, 8)
+    row[_OF_POPULATION + 1] = decades(math.sqrt(max(ff / count - (f / count) ** 2, 0.0)), scale, 12)
+    row[_OF_POPULATION + 2] = decades(own / count, 0.4, 6)
     row[_OF_POPULATION + 3] = min(elite_distance * count / own - 1, 1.0) if 0 < own < np.inf else 0.0
     row[_OF_POPULATION + 4] = _correlation(count, f, ff, own, own2, f_own)
     row[_OF_POPULATION + 5] = _correlation(count, f, ff, far, far2, f_far)
@@ -140,7 +142,7 @@ def forward(engine: Engine) -> None:
     """A row of `inputs` is the observations, a constant 1, then the hidden units; each head is linear in it."""
     inputs, hidden, heads, controls = engine.inputs, engine.hidden, engine.heads, engine.controls
     for lane in range(len(engine.lanes)):
-        for unit in range(len(hidden)):
+        for unit in range(0 if engine.lanes[lane].closed else len(hidden)):
             total = 0.0
             for column in range(_SEEN + 1):
                 total += hidden[unit, column] * inputs[lane, column]

@@ -8,17 +8,17 @@ from ...problems.arrays import Floats, Ints
 from ..pipeline.text import Pipeline
 from . import tables
 from .driver import Driver
-from .episode import Episode
+from .episode import NO_VALUES, Episode
 from .evaluations import NO_IDS
 from .log import TOLD
 from .seeds import stream
+from .stages import Stages
 
 # The spare islands: a Gaussian process while evaluations are few, and then as many evolution strategies as it takes.
 _MODEL, _MODEL_UNTIL, _MODEL_MOST_DIM = "start > gp(until=1000000)", 500, 50
 _PIPELINES_SHARE = 1 / 3  # of the slots, beside that model
 _STRATEGY = "start(radius=0.1) > cma > ipop"
-_NO_VALUES = np.empty((0, 1))
-_STREAM = 2**32  # beyond those of all islands
+_STREAM = 1
 _NEARBY, _TRIES = 0.05, 100
 _PATIENCE = 4  # rounds of all slots that the islands' start waits for one slow probe
 
@@ -88,7 +88,7 @@ class Dispatcher:
         if owner := self._owners.pop(id, None):
             owner[0].book(id, owner[1])
         else:
-            self._log.tell(np.array([id]), _NO_VALUES, settled=True)
+            self._log.tell(np.array([id]), NO_VALUES, settled=True)
         del self.points[id]
         self.out.pop(id, None)
         if id in self._missing:
@@ -143,13 +143,13 @@ class Dispatcher:
     def _is_the_models_turn(self) -> bool:
         """A pipeline without a model that allows for pending points makes poor use of many slots."""
         driver = self._episode.driver
-        if not driver or len(self._own) or not self._may_model or driver.program.lanes["reads_log"].any():
+        if not driver or len(self._own) or not self._may_model or driver.program.reads_log:
             return False
         taken = sum(id in self._owners and self._owners[id][0] is driver for id in self.out)
         return taken >= _PIPELINES_SHARE * (len(self.out) + 1)
 
     def _pull(self, driver: Driver, queue: deque[int]) -> int:
-        stop = driver.resume(_NO_VALUES)
+        stop = driver.resume(NO_VALUES)
         if stop == tables.NEEDS_VALUES:
             self._enter(driver.asked(), driver, queue)
         return stop
@@ -165,7 +165,9 @@ class Dispatcher:
             if place == len(self._spares):
                 self._spares_made += 1
                 pipeline = Pipeline.parse(_MODEL if modelled and not place else _STRATEGY)
-                self._spares.append(episode.new_driver(pipeline, spare=self._spares_made))
+                self._spares.append(
+                    episode.new_driver(Stages(pipeline, self._space.free_dim, episode.budget), spare=self._spares_made)
+                )
             if self._pull(self._spares[place], self._spare_queue) != tables.BLOCKED or not self._log.has_room:
                 break
         return self._pop(self._spare_queue)

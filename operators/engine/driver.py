@@ -15,7 +15,8 @@ from ...problems.errors import InputError
 from ...problems.problem import Problem
 from ...problems.projection import Projection
 from ...problems.space import Space
-from ..pipeline.grammar import MAX_ISLANDS
+from ..pipeline.grammar import MAX_ISLANDS, MAX_LANES
+from ..pipeline.text import Chain
 from ..plugins.entries import fault
 from . import tables
 from .callbacks import Caller
@@ -23,8 +24,23 @@ from .controller import forward
 from .evaluations import NO_IDS, Evaluations
 from .layout import Program
 from .log import DONE
-from .loop import NEVER, advance, aim, book, gathered_trials, new_engine, set_asynchronous, share_start
+from .loop import (
+    NEVER,
+    advance,
+    aim,
+    book,
+    gathered_trials,
+    new_engine,
+    set_asynchronous,
+    set_checkpoint,
+    set_program,
+    share_islands,
+    share_start,
+)
+from .sample import Sample
 from .scheduler import unsteered_claims
+from .stages import Stages
+from .survey import Survey, take_survey
 from .weights import HEAD_SIZE, MAX_CONTROLS, OBSERVATION_BOUND, OBSERVATIONS, PAUSE, Controller, Weights, weight_arrays
 
 HISTORY = 1000
@@ -46,9 +62,10 @@ class Driver:
     def __init__(
         self,
         program: Program,
+        stages: Stages,
         log: Evaluations,
         space: Space,
-        typical_cost: float,
+        sample: Sample,
         noisy: bool | None,
         controller: Controller,
         objective: CompiledObjective | None,
@@ -57,26 +74,50 @@ class Driver:
         self._space, self._projection, self._repeats, self._repeats_since = space, projection, 0, 0
         self.program, self.points, self._log = program, np.empty((0, space.dim)), log
         self._registers, self._controller = np.array([tables.YIELDED, -1, -1, 0, 0]), controller
-        self._inputs, self._actions = np.zeros((MAX_ISLANDS, HEAD_SIZE)), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
-        self._inputs[:, len(OBSERVATIONS)] = 1
+        self._inputs, self._actions = np.zeros((MAX_LANES, HEAD_SIZE)), np.zeros((MAX_LANES, MAX_CONTROLS))
+        self._inputs[:, len(OBSERVATIONS)], self._stages = 1, stages
         mode = tables.UNCONTROLLED if controller is None else tables.BY_PYTHON
-        hidden = heads = np.empty((0, 0))
-        if isinstance(controller, Mapping):
-            mode, (hidden, heads) = tables.BY_WEIGHTS, weight_arrays(controller, program.plan.heads)
-        has_plugin = any(not binding.declared.builtin for binding in program.plan.bindings)
+        mode = tables.BY_WEIGHTS if isinstance(controller, Mapping) else mode
         compiled = (_entry(objective.kernel), objective.reals, objective.ints) if objective else _PYTHON_OBJECTIVE
         if not program.spare:
             seen = log.entries()
             rows = np.flatnonzero(seen.status >= DONE)
             order, noise = rows[np.argsort(seen.keys[rows], kind="stable")], (bool(noisy), noisy is not None)
-            sample = (seen.x[rows], seen.values[rows], seen.x[order], seen.keys[order])
-            share_start(log.address, program.lanes["island"].copy(), sample, HISTORY * has_plugin, noise)
+            # Traits come from the sample alone: among earlier points, a finite difference would pass for a probe.
+            probed = np.array(sample.x, order="C"), np.array(sample.values, order="C")
+            share_start(log.address, (*probed, seen.x[order], seen.keys[order]), noise)
+        problem = (*compiled, sample.typical_cost, projection is not None)
         self._engine, self._address = new_engine(
-            log.address,
-            (program.slots, program.lanes, program.knobs, self._registers),
-            (*compiled, typical_cost, projection is not None),
-            (mode, program.plan.controls, hidden, heads, self._inputs, self._actions),
+            log.address, self._registers, problem, (mode, self._inputs, self._actions)
         )
+        self._open(stages.so_far())
+
+    def _open(self, designs: list[tuple[Chain, ...]]) -> None:
+        program, controller = self.program, self._controller
+        for islands in designs:
+            program.open(islands)
+        set_checkpoint(self._address, self._stages.checkpoint)
+        if not designs:
+            return
+        self._set_program(controller if isinstance(controller, Mapping) else None)
+        if not program.spare:
+            has_plugin = any(not binding.declared.builtin for binding in program.bindings)
+            share_islands(self._log.address, program.lanes["island"][program.open_lanes], HISTORY * has_plugin)
+        program.link()
+
+    def _set_program(self, weights: Weights | None) -> None:
+        program = self.program
+        arrays = (np.empty((0, 0)),) * 2 if weights is None else weight_arrays(weights, program.heads)
+        set_program(self._address, (program.slots, program.lanes, program.knobs), (program.controls, *arrays))
+
+    def survey(self) -> Survey:
+        return take_survey(self._address, self.program.chains)
+
+    def _of_open_islands(self, rows: Floats) -> Floats:
+        """From a row for each lane, one for each open island, and zeros up to MAX_ISLANDS."""
+        lanes, gathered = self.program.open_lanes, np.zeros((MAX_ISLANDS, *rows.shape[1:]))
+        gathered[: len(lanes)] = rows[lanes]
+        return gathered
 
     @property
     def out_of_points(self) -> bool:
@@ -84,7 +125,7 @@ class Driver:
         return self._repeats > _REPEATS_BEFORE_GIVING_UP
 
     def observations(self) -> Floats:
-        return self._inputs[:, : len(OBSERVATIONS)].clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
+        return self._of_open_islands(self._inputs[:, : len(OBSERVATIONS)]).clip(-OBSERVATION_BOUND, OBSERVATION_BOUND)
 
     @property
     def status(self) -> int:
@@ -119,20 +160,20 @@ class Driver:
         book(self._address, id, lane)
 
     def claims(self) -> Floats:
-        claims = np.zeros(MAX_ISLANDS)
+        claims = np.zeros(MAX_LANES)
         unsteered_claims(self._engine, claims)
-        return claims
+        return self._of_open_islands(claims)
 
     def suggest(self, weights: Weights) -> Floats:
-        self._engine.hidden, self._engine.heads = weight_arrays(weights, self.program.plan.heads)
+        self._engine.hidden, self._engine.heads = weight_arrays(weights, self.program.heads)
         forward(self._engine)
-        return self._actions.clip(-1, 1)
+        return self._of_open_islands(self._actions).clip(-1, 1)
 
     def set_actions(self, actions: Any) -> None:
-        actions = np.asarray(actions, float)
-        if actions.shape != self._actions.shape or np.isnan(actions).any():
-            raise InputError(f"a controller must give numbers of shape {self._actions.shape}, got {actions.shape}")
-        self._actions[:] = actions
+        actions, shape, lanes = np.asarray(actions, float), (MAX_ISLANDS, MAX_CONTROLS), self.program.open_lanes
+        if actions.shape != shape or np.isnan(actions).any():
+            raise InputError(f"a controller must give numbers of shape {shape}, got {actions.shape}")
+        self._actions[lanes] = actions[: len(lanes)]
 
     def resume(self, values: Floats, problem: Problem | None = None, allowance: int = 0) -> int:
         """Run until the engine needs values for `points` or has anything else for the episode; returns which.
@@ -163,6 +204,8 @@ class Driver:
                 values, residuals = problem.measure(points)
                 if residuals is not None:
                     self._log.tell_residuals(self.asked(), residuals)
+            elif status == tables.AT_CHECKPOINT:
+                self._open(self._stages.advance(self._log.spent, self.survey))
             elif status == tables.NEEDS_REPAIR:
                 self._repair()
                 if self.out_of_points:
@@ -178,7 +221,7 @@ class Driver:
                 lane = registers[tables.CURRENT]
                 raise fault(program.current_operator(lane), program.describe_shapes(lane))
             elif status == tables.STUCK:
-                raise InputError(f"the pipeline stopped asking for new points: {program.pipeline}")
+                raise InputError(f"the pipeline stopped asking for new points: {program}")
 
     def _repair(self) -> None:
         assert self._projection

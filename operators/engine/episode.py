@@ -12,28 +12,32 @@ from ...problems.problem import Problem
 from ...problems.projection import Projection
 from ...problems.space import Space
 from ..pipeline.grammar import MAX_ISLANDS
-from ..pipeline.text import DEFAULT_SAMPLE, Pipeline
+from ..pipeline.text import DEFAULT_SAMPLE, Pipeline, chain_text
 from . import tables
+from .compilation import expect_episode
 from .driver import Driver
 from .estimate import Estimator
 from .evaluations import LATEST, NO_IDS, Evaluations
 from .layout import Program
 from .log import DONE, TOLD
 from .loop import NEVER
-from .noise import NoiseCheck, solved_cost
+from .noise import NoiseCheck
 from .open_box import OpenBox
 from .outcome import Outcome
 from .sample import Sample, first_points
+from .stages import Redesign, Stages
+from .sweep import Sweep
 from .weights import OBSERVATIONS, PAUSE, Controller, Weights
 
-_NO_VALUES = np.empty((0, 1))
+NO_VALUES = np.empty((0, 1))
 Probes = Generator[Floats, Floats, None]  # Yields points in the box, and is sent their values.
 
 
 class Episode:
     """Ask for points, tell their values, and read the outcome at any time.
 
-    `pipeline` may be a function that designs one from the first sample. That sample is asked for first, with the
+    `pipeline` may be a function that designs one from the first sample, and `redesign` one that chooses the islands
+    anew at each checkpoint. That sample is asked for first, with the
     rows of `x0` (in the box) at its head, unless `sample` brings it. `known` points are free of charge, and `spent`
     ones are charged. With a compiled `objective`, the engine evaluates everything after the sample by itself.
     A `target`, which may come as the check that guards it, ends the episode once it is shown to be met.
@@ -53,6 +57,7 @@ class Episode:
         known: Sample | None = None,
         spent: Sample | None = None,
         controller: Controller = None,
+        redesign: Redesign | None = None,
         target: float | NoiseCheck | None = None,
         batch: int = 1,
         noisy: bool | None = None,
@@ -62,7 +67,9 @@ class Episode:
         estimates: bool = False,
     ) -> None:
         self.space, self.budget, self.done, self.asynchronous = space, budget, False, False
-        self.pipeline = pipeline if isinstance(pipeline, Pipeline) else None
+        self._redesign = redesign
+        self._stages = self._staged(pipeline) if isinstance(pipeline, Pipeline) else None
+        expect_episode(designed=not self.pipeline)
         self.check = target if isinstance(target, NoiseCheck) else NoiseCheck(target, noisy)
         self.seed, self.projection, self._design, self._controller = seed, projection, pipeline, controller
         self._x0, self._batch, self._noisy, self._sample = x0, batch, noisy, sample
@@ -73,6 +80,7 @@ class Episode:
         exhaustive = bool(space.integer.all() and not (noisy and space.free_dim))
         self.log = Evaluations(space, budget, batch, keep, exhaustive or bool(known or spent or self._box), exhaustive)
         self.estimator = Estimator(budget, self.check) if estimates and not exhaustive else None
+        self._sweep = Sweep(space, budget if exhaustive and not (projection or self._box) else 0, batch, seed)
         self.driver: Driver | None = None
         self.own_ids, self._first_keys, self._generations = NO_IDS, np.empty(0), 0
         self._probes: Probes | None = None
@@ -88,6 +96,14 @@ class Episode:
             if known and earlier is known and self.log.best_key <= self.check.threshold and not noisy:
                 self.check.noisy = False  # The caller vouches for these.
         self.go_on()
+
+    def _staged(self, pipeline: Pipeline) -> Stages:
+        return Stages(pipeline, self.space.free_dim, self.budget, self._redesign)
+
+    @property
+    def pipeline(self) -> Pipeline | None:
+        """With the stages that were designed so far; None before the first."""
+        return self._stages.pipeline if self._stages else None
 
     @property
     def evaluations(self) -> int:
@@ -113,7 +129,7 @@ class Episode:
         """The points whose values come next, in the box."""
         return self.driver.points if self._searching and self.driver else self._points
 
-    def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
+    def tell(self, values: Floats = NO_VALUES, residuals: Floats | None = None) -> None:
         """Give the cost and constraint values of each asked point, unless the log has them already.
 
         Fewer rows than points end the episode.
@@ -152,17 +168,19 @@ class Episode:
 
     def act(self, actions: Any) -> None:
         self._started.set_actions(actions)
-        self._resume(_NO_VALUES)
+        self._resume(NO_VALUES)
 
     def suggest(self, weights: Weights) -> Floats:
         """The actions that the compiled controller would take at this decision."""
         return self._started.suggest(weights)
 
-    def survey(self) -> tuple[Floats, Floats]:
-        """Under a controller, the latest observations, and each island's claim on the budget before steering."""
+    def survey(self) -> tuple[Ints, Floats, Floats]:
+        """Under a controller: the open islands' lanes, their observations, and their claims before steering."""
+        lanes = np.full(MAX_ISLANDS, -1)
         if self.driver is None:
-            return np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), np.zeros(MAX_ISLANDS)
-        return self.driver.observations(), self.driver.claims()
+            return lanes, np.zeros((MAX_ISLANDS, len(OBSERVATIONS))), np.zeros(MAX_ISLANDS)
+        lanes[: len(self.driver.program.open_lanes)] = self.driver.program.open_lanes
+        return lanes, self.driver.observations(), self.driver.claims()
 
     @property
     def asking_island(self) -> int:
@@ -174,9 +192,9 @@ class Episode:
         """For each island, the name of each column of its actions."""
         names: list[list[str]] = [[] for _ in range(MAX_ISLANDS)]
         if self.driver:
-            plan = self.driver.program.plan
-            for control, heads in zip(plan.controls, plan.heads, strict=True):
-                names[control["lane"]].append(heads[0] if control["column"] else "priority")
+            program = self.driver.program
+            for control, heads in zip(program.controls, program.heads, strict=True):
+                names[program.open_lanes.index(control["lane"])].append(heads[0] if control["column"] else "priority")
         return names
 
     def outcome(self) -> Outcome:
@@ -197,7 +215,8 @@ class Episode:
         return self.log.residuals(own[:1])[0] if len(own) else self.log.best_residuals
 
     def _described(self, found: Outcome, source: Evaluations, noisy: bool) -> Outcome:
-        record = self.log.record(len(self.pipeline.islands) if self.pipeline else 0, source, found, self.asked)
+        texts = tuple(map(chain_text, self.pipeline.all_islands)) if self.pipeline else ()
+        record = self.log.record(texts, source, found, self.asked)
         return replace(
             found,
             noisy=noisy,
@@ -275,6 +294,7 @@ class Episode:
                 self._x0,
                 self.projection,
                 log.spent if self._box else 0,
+                len(log.best[1]) + len(log.best_residuals) > 1,
             )
             if not self._ask_for(self._sample_x, points, recall=True):
                 return self.take_own()
@@ -284,7 +304,7 @@ class Episode:
             self.driver = self._start(self._sample)
         self._aim(self.driver)
         if not self.asynchronous:
-            self._resume(_NO_VALUES)
+            self._resume(NO_VALUES)
 
     def _aim(self, driver: Driver) -> None:
         estimator = self.estimator
@@ -292,8 +312,9 @@ class Episode:
         if self._probes:  # The islands go on meanwhile, and must not stop for the same cause again.
             driver.aim(-np.inf, budget)
         else:
-            pause_at = estimator.pause_at if estimator else NEVER
-            driver.aim(self.check.threshold, budget, pause_at, pause_at < NEVER, self._box.edges if self._box else None)
+            pause_at = (estimator or self._sweep).pause_at
+            for_noise = bool(estimator) and pause_at < NEVER
+            driver.aim(self.check.threshold, budget, pause_at, for_noise, self._box.edges if self._box else None)
 
     @property
     def _is_over(self) -> bool:
@@ -332,6 +353,10 @@ class Episode:
         if estimator and stop == tables.PAUSED:
             estimator.ask_about_noise(log)
             return self._due_probes()
+        if stop == tables.PAUSED:
+            self._sweep.begin(log)
+        if self._sweep.batches:
+            return self._sweep.next_batch()
         return estimator.make_sure(log) if estimator and self._sample and estimator.is_due(log) else None
 
     def _ask_for(self, x: Floats, points: Floats, recall: bool) -> bool:
@@ -351,17 +376,24 @@ class Episode:
 
     def _start(self, sample: Sample) -> Driver:
         # Earlier points may be countless and huddle together, so only the sample speaks for the whole box.
-        if not self.pipeline:
-            self.pipeline = self._design if isinstance(self._design, Pipeline) else self._design(sample)
+        if not self._stages:
+            self._stages = self._staged(self._design if isinstance(self._design, Pipeline) else self._design(sample))
         self.started_at = self.started_at or self.log.spent
-        return self.new_driver(self.pipeline, self._controller)
+        return self.new_driver(self._stages, self._controller)
 
-    def new_driver(self, pipeline: Pipeline, controller: Controller = None, spare: int = 0) -> Driver:
+    def new_driver(self, stages: Stages, controller: Controller = None, spare: int = 0) -> Driver:
         assert self._sample
-        program = Program(pipeline, self.log.address, self.space.free_dim, self.seed, spare)
-        typical = self._sample.typical_cost
+        program = Program(self.log.address, self.space.free_dim, self.seed, spare)
         driver = Driver(
-            program, self.log, self.space, typical, self._noisy, controller, self._objective, self.projection
+            program,
+            stages,
+            self.log,
+            self.space,
+            self._sample,
+            self._noisy,
+            controller,
+            self._objective,
+            self.projection,
         )
         if self.asynchronous:
             driver.set_asynchronous()
@@ -376,79 +408,3 @@ class Episode:
 def _repeats(check: NoiseCheck) -> Probes:
     while check.point is not None:
         check.tell((yield check.point[None])[0])
-
-
-class _NoiseFreeEpisode(Episode):
-    """The search sees noisy costs. The outcome has the noise-free ones, and ends the episode at the optimum."""
-
-    def __init__(self, problem: Problem, *arguments: Any, sample: Sample | None, controller: Controller) -> None:
-        noisy = problem.noisy is not False
-        super().__init__(
-            problem.space, *arguments, sample=sample, controller=controller, noisy=noisy, projection=problem.projection
-        )
-        self._problem, self._truth, self._true_first_keys = problem, Evaluations(self.space, self.budget), np.empty(0)
-        if sample:
-            self._score(sample.in_box(self.space), sample.values)
-
-    def tell(self, values: Floats = _NO_VALUES, residuals: Floats | None = None) -> None:
-        points, islands = self.ask()[: len(values)], self.log.islands(self.asked[: len(values)])
-        super().tell(values, residuals)
-        self._score(points, values, islands)
-
-    def run(self, problem: Problem, evaluations: int) -> None:
-        self.tell(*problem.measure(self.ask()))
-
-    def outcome(self) -> Outcome:
-        return self._described(self._truth.outcome(self._true_first_keys), self._truth, noisy=False)
-
-    def _score(self, points: Floats, values: Floats, islands: Ints = NO_IDS) -> None:
-        self._truth.add(points[:, :0], points, self._problem.without_noise(points, values), islands=islands)
-        if not len(self._true_first_keys):
-            self._true_first_keys = self._truth.entries().keys
-        self.done |= self._truth.best_key <= solved_cost(self._problem)
-
-
-def problem_episode(
-    problem: Problem,
-    pipeline: Pipeline | Callable[[Sample], Pipeline],
-    budget: int,
-    seed: int,
-    *,
-    sample: Sample | None = None,
-    controller: Controller = None,
-) -> Episode:
-    """An episode that stops once it is within SOLVED_ERROR of the problem's optimum, if that is known."""
-    if problem.noise_free:
-        return _NoiseFreeEpisode(problem, budget, seed, pipeline, sample=sample, controller=controller)
-    return Episode(
-        problem.space,
-        budget,
-        seed,
-        pipeline,
-        sample=sample,
-        controller=controller,
-        target=NoiseCheck.of(problem),
-        noisy=problem.noisy,
-        objective=compiled_objective(problem),
-        projection=problem.projection,
-    )
-
-
-def compiled_objective(problem: Problem) -> CompiledObjective | None:
-    """The problem's objective, if the engine can evaluate it alone."""
-    plain = not (problem.constraints or problem.residuals or problem.space.variables)
-    return problem.fun if isinstance(problem.fun, CompiledObjective) and plain else None
-
-
-def run_episode(
-    problem: Problem,
-    pipeline: Pipeline | Callable[[Sample], Pipeline],
-    budget: int,
-    seed: int,
-    *,
-    sample: Sample | None = None,
-    controller: Controller = None,
-) -> Outcome:
-    episode = problem_episode(problem, pipeline, budget, seed, sample=sample, controller=controller)
-    episode.advance(problem)
-    return episode.outcome()

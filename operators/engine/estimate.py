@@ -41,7 +41,7 @@ class Estimator:
     """
 
     def __init__(self, budget: int, check: NoiseCheck) -> None:
-        self._check, self._asked, self.begun, self.finished = check, False, False, False
+        self._check, self.asked, self.begun, self.finished = check, False, False, False
         self._budget = budget
         self._plan(budget, _reserve(budget))
         self.leader: Floats | None = None
@@ -58,20 +58,18 @@ class Estimator:
 
     @property
     def search_budget(self) -> int:
-        may_be_noisy = self._check.noisy or (self._asked and self._check.point is not None)
+        may_be_noisy = self._check.noisy or (self.asked and self._check.point is not None)
         return self._end - self._reserve if may_be_noisy and self._reserve else self._budget
 
     @property
     def pause_at(self) -> int:
         """When to ask about noise at the latest."""
         return (
-            NEVER
-            if self._asked or self._check.noisy is not None or not self._reserve
-            else self._end - 2 * self._reserve
+            NEVER if self.asked or self._check.noisy is not None or not self._reserve else self._end - 2 * self._reserve
         )
 
     def ask_about_noise(self, log: Evaluations) -> None:
-        self._asked = True
+        self.asked = True
         if log.best_key < np.inf and not (log.looks_exact and not is_round(log.best[1][0])):
             self._check.ask_about_noise(log)
 

@@ -180,7 +180,7 @@ class Evaluations:
         held = _residuals(self.address)[0]
         return held[ids % len(held)]
 
-    def record(self, islands: int, source: "Evaluations", found: Outcome, batch: Ints) -> IslandRecord:
+    def record(self, texts: tuple[str, ...], source: "Evaluations", found: Outcome, batch: Ints) -> IslandRecord:
         """For an outcome of this log with the `batch`, or of another `source` that holds the same points."""
         improvers, (_, spent, tallies, restarts) = _record(source.address)[0].copy(), _record(self.address)
         settled, rows = self.spent, np.concatenate([tallies, spent]).reshape(-1, len(spent))
@@ -191,8 +191,9 @@ class Evaluations:
             improvers = np.append(improvers, told[found.trace.evaluations[len(improvers) :] - settled - 1])
         if len(rows) > 1 and rows[-2].sum() == found.evaluations:
             rows = rows[:-1]
-        counts = restarts.reshape(-1, RESTARTS_KEPT)[:islands]
-        return IslandRecord(improvers, rows[:, [*range(islands), NO_ISLAND]], tuple(own[own > 0] for own in counts))
+        counts = restarts.reshape(-1, RESTARTS_KEPT)[: len(texts)]
+        spent_by_island = rows[:, [*range(len(texts)), NO_ISLAND]]
+        return IslandRecord(improvers, spent_by_island, tuple(own[own > 0] for own in counts), texts)
 
     def entries(self, ids: Ints | None = None) -> Entries:
         """By default all that are kept, oldest first."""
@@ -312,7 +313,7 @@ def _pin(address: int, count: int) -> None:
 @kernel
 def _move_box(address: int, table: Floats, integer_steps: Floats, best_x: Floats, combinations: int) -> None:
     log = borrow(address, Log)
-    shared, log.combinations = log.shared, combinations if log.combinations else 0
+    shared, log.combinations, log.optima_count = log.shared, combinations if log.combinations else 0, 0
     shared.space, shared.integer_steps, shared.best_x, shared.best_frame = (
         table,
         integer_steps,

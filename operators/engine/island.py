@@ -1,4 +1,4 @@
-"""What an operator sees: its island, and what all islands share. docs/operators.md describes each field.
+"""What an operator sees: its island, and what all islands share.
 
 Points lie in the unit cube. A `cost` here is the engine's ordering key, so operators only ever compare numbers:
 feasible costs come first, then infeasible points by their violation, then failures as infinity.
@@ -31,13 +31,31 @@ class Traits(Struct):
 
 
 class Shared(Traits):
-    """What all islands of an episode see."""
+    """What all islands of an episode see.
+
+    It is `island.shared`. A plug-in sees copies of these fields, and changing one is an error.
+
+    Attributes:
+        best_x, best_cost: The best point of all islands, and its cost.
+        budget, evaluations: The episode's budget, and what is spent.
+        batch: How many points can be evaluated at once.
+        sample_x, sample_cost: The first sample, best first.
+        history_x, history_cost, history_count: A ring of the latest 1,000 evaluated points, and how many have entered.
+        integer_steps: The width of one step of each integer variable; 0 for the others.
+        choices: The number of options of each variable without an order; 0 for the others.
+        constraints, residuals: How many there are.
+        noisy: Whether the objective is noisy, or too rough for finite differences.
+        noise, roughness: A guess at the noise's deviation from one pair of points, and its ratio to the costs' spread.
+        input_resolution: A step in the unit cube that changed nothing; 0 if inputs are exact.
+        output_resolution: The place of the costs' last digit; 0 if they are exact.
+        failure_rate: The share of recent evaluations that failed.
+    """
 
     dim: int
     budget: int
     evaluations: int
     batch: int
-    islands: Indices  # Addresses, for `library.common.neighbour`.
+    islands: Indices  # Addresses of the open ones, for `library.common.neighbour`.
     space: Matrix  # The table that maps the unit cube to the box.
     integer_steps: Vector  # The width of one step of each integer variable; 0 for the others.
     choices: Indices  # The number of options of each variable whose values have no order; 0 for the others.
@@ -56,12 +74,44 @@ class Shared(Traits):
 
 
 class Island(Struct):
-    """A population or a single search, and what its operators pass to each other."""
+    """A population or a single search, and what its operators pass to each other.
+
+    An attempt lasts from one start to the next. An operator may set the attributes. Their arrays are views, so writing
+    into one changes the island. The engine's fields are copies, and changing one is an error.
+
+    Attributes:
+        x, cost: The members, one per row, and their costs. An island of a `strategy` or a `search` starts with one.
+        trial, trial_cost: The proposed points, and their costs once evaluated.
+        trial_values: For each trial, the objective's own cost and then its constraint values.
+        rng: The island's `numpy.random.Generator`.
+        size, origin, radius: The size of the attempt's population, where the next attempt begins (anywhere if
+            empty), and its step length.
+        scale, rate: Each member's scale and crossover rate, or empty. A crossover leaves in `rate` the share of genes
+            that it took.
+        gain: How far each trial beat its own member, or 0. It is always finite.
+        archive, archived: Beaten members, in the first `archived` rows.
+        frame: A strategy's shape. Its steps are `radius * z @ frame`, and an empty frame is the identity.
+        hint, hint_covariance, hint_weight: A screen's advice to its strategy: a point to try, and a covariance to
+            move towards.
+        confidence: How well the island's model of the objective holds, from 0 to 1. The controller sees it.
+        retired: Set it if the operator cannot help on this problem. The island then runs only when no other can.
+
+    Engine fields:
+        dim: The number of free variables.
+        index, place: The island's number among all that the episode has had, and among those that are open.
+        generation, restarts: The generations of this attempt, from 0, and the number of earlier attempts.
+        resumed: Whether this call follows `EVALUATE`.
+        converged: Whether an operator has answered `CONVERGED`.
+        best_x, best_cost, stalled: The attempt's best point, its cost, and the evaluations since it improved.
+        evaluations, run_evaluations: What the island has spent, in all and in this attempt.
+        shared: What all islands see; a `Shared`.
+    """
 
     shared: Shared
     rng: np.random.Generator
     dim: int
-    index: int
+    index: int  # Among all that the episode has had.
+    place: int  # Among the open ones.
     # The population, and the points proposed this generation.
     x: Matrix
     cost: Vector

@@ -11,14 +11,14 @@ import numpy as np
 from ...jit.kernels import bare_kernel, kernel
 from ...jit.structs import Indices, Matrix, Struct, Vector, address_of, new
 from ...problems.arrays import Floats, Ints
-from ..pipeline.grammar import MAX_ISLANDS
+from ..pipeline.grammar import MAX_LANES
 from .island import INFEASIBLE, Shared
 from .order import ordering_key
 
 PENDING, TOLD, DONE, FAILED = range(4)
 NO_ISLAND = -1
 UNPINNED = 2**62
-TALLIES, RESTARTS_KEPT = 64, 32
+TALLIES, RESTARTS_KEPT, OPTIMA_KEPT = 64, 32, 128
 
 _MOST_RESIDUALS = 2**24  # That a log keeps, unless a model needs more rows: 128 MB.
 _ROWS_PER_VARIABLE = 8
@@ -58,6 +58,10 @@ class Log(Struct):
     next_tally: int
     tally_ratio: float
     restarts: Indices  # For each island, the count of evaluations at each of its first RESTARTS_KEPT restarts.
+    # A ring of the points at which attempts have ended, and how many have entered it.
+    optima: Matrix
+    optima_cost: Vector
+    optima_count: int
     # A hash table from a point to its id + 1, so that none is paid for twice. Empty if points may repeat.
     index: Indices
     distinct: int
@@ -115,9 +119,10 @@ def open_log(
     log.trace_evaluations, log.trace_costs = np.empty(256, np.int64), np.empty(256)
     log.best_residuals = np.empty(0)
     log.trace_islands, log.residuals, log.pinned = np.empty(256, np.int64), np.empty((0, 0)), UNPINNED
-    log.spent, log.tallies = np.full(MAX_ISLANDS + 1, 0), np.empty(TALLIES * (MAX_ISLANDS + 1), np.int64)
+    log.spent, log.tallies = np.full(MAX_LANES + 1, 0), np.empty(TALLIES * (MAX_LANES + 1), np.int64)
     log.next_tally, log.tally_ratio = 1, max(budget, 1) ** (1 / (TALLIES - 2))
-    log.restarts = np.full(MAX_ISLANDS * RESTARTS_KEPT, 0)
+    log.restarts = np.full(MAX_LANES * RESTARTS_KEPT, 0)
+    log.optima, log.optima_cost = np.empty((OPTIMA_KEPT, shared.dim)), np.empty(OPTIMA_KEPT)
     log.index = np.empty(int(indexed), np.int64)
     _resize(log, capacity)
     return log, shared.log

@@ -10,10 +10,24 @@ from ...problems.arrays import Floats, Ints
 from ...problems.unit_cube import map_to_box
 from .controller import apply_actions, forward, observe, observe_population
 from .island import CONVERGED, EVALUATE, GO_ON, INFEASIBLE, Island, Shared
-from .log import DONE, RESTARTS_KEPT, Log, copy_values, has_room, is_exhausted, make_room, propose, row_of, settle, tell
+from .log import (
+    DONE,
+    OPTIMA_KEPT,
+    RESTARTS_KEPT,
+    Log,
+    copy_values,
+    has_room,
+    is_exhausted,
+    make_room,
+    propose,
+    row_of,
+    settle,
+    tell,
+)
 from .scheduler import choose_lane, credit_improvement, settle_generation
 from .tables import (
     ANSWER,
+    AT_CHECKPOINT,
     AT_EDGE,
     BLOCKED,
     BY_PYTHON,
@@ -63,38 +77,58 @@ def new_island(log: int, rng: Any, index: int, wants_population: bool) -> tuple[
 
 @kernel
 def new_engine(
-    log: int,
-    program: tuple[Table[Slot], Table[Lane], Floats, Ints],
-    problem: tuple[int, Floats, Ints, float, bool],
-    controller: tuple[int, Table[Control], Floats, Floats, Floats, Floats],
+    log: int, registers: Ints, problem: tuple[int, Floats, Ints, float, bool], controller: tuple[int, Floats, Floats]
 ) -> tuple[Engine, int]:
+    """It needs `set_program` before it runs."""
     engine = new(Engine)
     engine.log = borrow(log, Log)
-    engine.shared = engine.log.shared
-    engine.log_pace, engine.undecided, engine.target, engine.pause_at = np.nan, True, -np.inf, NEVER
-    engine.slots, engine.lanes, engine.knobs, engine.registers = program
-    engine.integer_knobs, engine.edges_from = engine.knobs.view(np.int64), NEVER
+    engine.shared, engine.registers = engine.log.shared, registers
+    engine.log_pace, engine.target, engine.pause_at, engine.edges_from = np.nan, -np.inf, NEVER, NEVER
     engine.objective, engine.reals, engine.ints, engine.typical_cost, engine.repairs = problem
-    engine.control, engine.controls, engine.hidden, engine.heads, engine.inputs, engine.actions = controller
+    engine.control, engine.inputs, engine.actions = controller
     return engine, address_of(engine)
 
 
 @kernel
-def share_start(
-    address: int, islands: Ints, seen: tuple[Floats, Floats, Floats, Floats], history: int, noise: tuple[bool, bool]
+def set_program(
+    address: int, program: tuple[Table[Slot], Table[Lane], Floats], controller: tuple[Table[Control], Floats, Floats]
 ) -> None:
+    engine = borrow(address, Engine)
+    engine.slots, engine.lanes, engine.knobs = program
+    engine.controls, engine.hidden, engine.heads = controller
+    engine.integer_knobs, engine.undecided = engine.knobs.view(np.int64), True
+
+
+@kernel
+def set_checkpoint(address: int, evaluations: int) -> None:
+    borrow(address, Engine).checkpoint = evaluations
+
+
+@kernel
+def share_start(address: int, seen: tuple[Floats, Floats, Floats, Floats], noise: tuple[bool, bool]) -> None:
     """Give the islands what they start from: points and values as evaluated, then points and keys, best first."""
     log = borrow(address, Log)
     shared = log.shared
     if not len(shared.islands):
         shared.noisy, shared.noise_known = noise
         learn_from_sample(shared, seen[0], seen[1])
-    shared.islands, shared.history_count, shared.sample_x, shared.sample_cost = islands, 0, seen[2], seen[3]
-    shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
-    for row in range(len(shared.sample_cost) if history else 0):
-        _remember(shared, shared.sample_x, shared.sample_cost, row)
+    shared.sample_x, shared.sample_cost = seen[2], seen[3]
+    shared.history_x, shared.history_cost, shared.history_count = np.empty((0, shared.dim)), np.empty(0), 0
     if not log.combinations:
         log.index = log.index[:0]
+
+
+@kernel
+def share_islands(address: int, islands: Ints, history: int) -> None:
+    """Let the open islands see each other, and plug-ins a `history` of this length."""
+    shared = borrow(address, Log).shared
+    shared.islands = islands
+    for place in range(len(islands)):
+        borrow(islands[place], Island).place = place
+    if history > len(shared.history_cost):
+        shared.history_x, shared.history_cost = np.zeros((history, shared.dim)), np.full(history, np.inf)
+        for row in range(len(shared.sample_cost)):
+            _remember(shared, shared.sample_x, shared.sample_cost, row)
 
 
 @kernel
@@ -129,6 +163,9 @@ def advance(address: int, values: Floats) -> Floats:
             break
         if shared.evaluations >= engine.edges_from and registers[CURRENT] < 0 and _is_at_edge(engine):
             status = AT_EDGE
+            break
+        if shared.evaluations >= engine.checkpoint and registers[CURRENT] < 0 and not engine.gathered:
+            status = AT_CHECKPOINT
             break
         if registers[CURRENT] < 0 and engine.gathered < (1 if engine.asynchronous else shared.batch):
             if engine.undecided and engine.control != UNCONTROLLED:
@@ -269,6 +306,10 @@ def _end_generation(engine: Engine, lane: Lane, island: Island) -> None:
         lane.asleep, lane.slept_at, lane.opens_at = True, shared.best_cost, 2 * shared.evaluations
     if island.restarts < RESTARTS_KEPT and island.index >= 0:
         engine.log.restarts[island.index * RESTARTS_KEPT + island.restarts] = shared.evaluations
+    if island.best_cost < INFEASIBLE:
+        log, row = engine.log, engine.log.optima_count % OPTIMA_KEPT
+        copy_values(island.best_x, log.optima[row])
+        log.optima_cost[row], log.optima_count = island.best_cost, log.optima_count + 1
     island.revisits = True
     island.converged, island.restarts, lane.slot = False, island.restarts + 1, lane.first
     island.generation = island.run_evaluations = island.stalled = 0

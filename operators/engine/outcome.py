@@ -20,6 +20,8 @@ class IslandRecord:
     """
     restarts: tuple[Ints, ...]
     """For each island, the episode's evaluations at each of its first 32 restarts."""
+    texts: tuple[str, ...]
+    """Each island, as the first stage that has it writes it."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,13 @@ from ..plugins.entries import fault
 from .island import INFEASIBLE
 from .order import ordering_keys
 from .seeds import stream
+from .shape_probes import shape_probes
 from .traits import PROBES
 
 MAX_DEFAULT_SAMPLE = 400
 _POINTS_PER_PROBE = 6
 _FEWEST_AFTER_SCOUTS = 3  # the centre, a drawn point and its probe
+_FEWEST_FOR_SHAPE, _SHAPE_ROWS = 12, slice(2 + len(PROBES), 6 + len(PROBES))
 _SAME = 1e-14  # in the unit cube
 
 
@@ -71,7 +73,8 @@ class Sample:
 def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAMPLE, batch: int = 1) -> Floats:
     """The centre of the cube, then the step's points; no two are the same point of an integer box.
 
-    Unless the step says how many it wants, one or two of them give way to probes of the first one.
+    Unless the step says how many it wants, one or two of them give way to probes of the first one. In a sample of
+    twelve, four more give way to its `shape_probes`.
     """
     dim, settings = space.free_dim, step.settings()
     wanted = min(round(float(settings.get("per_dim", 3)) * dim), budget // 10)
@@ -91,6 +94,9 @@ def sample_points(space: Space, budget: int, seed: int, step: Step = DEFAULT_SAM
     if "per_dim" not in dict(step.knobs) and not space.integer.all():
         for row, distance in enumerate(PROBES[: count // _POINTS_PER_PROBE], 2):
             x[row] = x[row - 1] + np.copysign(distance, 0.5 - x[row - 1]) * ~space.integer
+    if "per_dim" not in dict(step.knobs) and count >= _FEWEST_FOR_SHAPE:
+        half = stream(seed, 0, 1).permutation(dim) < dim / 2
+        x[_SHAPE_ROWS] = shape_probes(x[1], half)
     return x if space.combinations is None else distinct_points(space, x)
 
 
@@ -103,10 +109,12 @@ def first_points(
     x0: Floats | None,
     projection: Projection | None = None,
     scouts: int = 0,
+    modelled: bool = False,
 ) -> tuple[Floats, Floats]:
     """The first sample with the rows of `x0` at its head, in the cube and in the box.
 
-    The evaluations of `scouts` stand in for as many of its points.
+    The evaluations of `scouts` stand in for as many of its points; and for all, if constraints or residuals will be
+    `modelled` around `x0`.
     """
     x = _allowed(space, projection, sample_points(space, budget, seed, step, batch))
     points = space.to_box(x)
@@ -122,7 +130,7 @@ def first_points(
         ]
     )
     drawn = drawn[: max(len(x) - len(given), 0)]
-    drawn = drawn[drawn < max(len(x) - scouts, _FEWEST_AFTER_SCOUTS)]
+    drawn = drawn[drawn < (0 if scouts and modelled else max(len(x) - scouts, _FEWEST_AFTER_SCOUTS))]
     return np.vstack([given_x, x[drawn]]), np.vstack([given, points[drawn]])
 
 
@@ -135,6 +143,7 @@ def distinct_points(space: Space, x: Floats) -> Floats:
 
 
 def take_sample(problem: Problem, budget: int, seed: int, step: Step = DEFAULT_SAMPLE) -> Sample:
+    """Evaluate an episode's first sample, which is charged to its budget."""
     return evaluate_sample(
         problem, _allowed(problem.space, problem.projection, sample_points(problem.space, budget, seed, step))
     )

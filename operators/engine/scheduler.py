@@ -49,7 +49,7 @@ def _weight(lane: Lane, dim: int) -> float:
 
 @bare_kernel
 def _is_open(lane: Lane, evaluations: int) -> bool:
-    return bool(not lane.asleep and evaluations >= lane.opens_at)
+    return bool(not (lane.asleep or lane.closed) and evaluations >= lane.opens_at)
 
 
 @kernel
@@ -74,7 +74,7 @@ def settle_generation(engine: Engine, lane: Lane, island: Island) -> None:
     lane.gained *= fading
     step = lane.attempt_best - island.best_cost
     lane.attempt_pace = lane.attempt_pace * fading + (step if step < INFEASIBLE else 0.0)
-    lane.attempt_best = island.best_cost
+    lane.attempt_best, lane.lowest = island.best_cost, min(lane.lowest, island.best_cost)
     if len(lanes) == 1:
         return
     total = 0.0
@@ -131,6 +131,6 @@ def _open_next(engine: Engine) -> None:
     for index in range(len(lanes)):
         lane = lanes[index]
         rank = lane.opens_at + 1e12 * (lane.asleep + borrow(lane.island, Island).retired)
-        if rank < lowest:
+        if rank < lowest and not lane.closed:
             chosen, lowest = index, rank
     lanes[chosen].asleep, lanes[chosen].opens_at = False, 0

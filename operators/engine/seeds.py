@@ -10,6 +10,6 @@ def episode_seed(seed: int, identity: str, repeat: int) -> int:
     return int.from_bytes(digest, "big") >> 1
 
 
-def stream(seed: int, part: int) -> np.random.Generator:
-    """An episode's generator for its sample (part 0) or for an island (from 1)."""
-    return np.random.Generator(np.random.SFC64([seed, part]))
+def stream(seed: int, *parts: int) -> np.random.Generator:
+    """An episode's generator for its sample (part 0), or for whatever else the parts name."""
+    return np.random.Generator(np.random.SFC64([seed, *parts]))

@@ -36,6 +36,7 @@ class Lane(Record):
     reads_constraints: bool
     reads_log: bool  # Rather than its trials' costs, so that it can run again while they are pending.
     # When it may run.
+    closed: bool  # By a later stage.
     opens_at: int
     asleep: bool
     slept_at: float  # The best cost at that time.
@@ -54,6 +55,7 @@ class Lane(Record):
     fruitless: int  # Evaluations since it moved the best point.
     wins: int  # Attempts that moved the best point.
     repeats: int  # Attempts that only found it again.
+    lowest: float  # The best cost of all its attempts.
     attempt_best: float
     attempt_pace: float
 
@@ -76,7 +78,7 @@ PRIORITY, PREFERENCE, REAL_KNOB, INTEGER_KNOB = range(4)
 # What the loop and Python tell each other.
 STATUS, CURRENT, ANSWER, FIRST_ASKED, GENERATIONS = range(5)
 FINISHED, NEEDS_VALUES, NEEDS_OPERATOR, NEEDS_ACTIONS, YIELDED, MISSHAPEN, STUCK = range(7)
-NEEDS_REPAIR, PAUSED, AT_EDGE, BLOCKED = range(7, 11)
+NEEDS_REPAIR, PAUSED, AT_EDGE, BLOCKED, AT_CHECKPOINT = range(7, 12)
 
 UNCONTROLLED, BY_WEIGHTS, BY_PYTHON = range(3)
 
@@ -100,6 +102,7 @@ class Engine(Struct):
     repaired: bool
     pause_at: int  # Before a batch passes this count of evaluations.
     pauses_for_noise: bool
+    checkpoint: int  # Between two batches, from this count of evaluations on.
     edges: Matrix  # When the best point lies outside these two corners in the cube, from `edges_from` evaluations on.
     edges_from: int
     # The problem. `objective` is 0 when Python evaluates.

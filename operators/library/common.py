@@ -78,7 +78,7 @@ def has_spent(island: Island, evaluations: int) -> bool:
 def neighbour(island: Island, offset: int) -> Island:
     """The island `offset` places further round the ring."""
     islands = island.shared.islands
-    return borrow(islands[(island.index + offset) % len(islands)], Island)
+    return borrow(islands[(island.place + offset) % len(islands)], Island)
 
 
 @bare_kernel

@@ -7,7 +7,7 @@ from ...jit.structs import Struct
 from ..engine.island import CONVERGED, GO_ON, Island, Knobs
 from ..pipeline.knobs import Knob
 from ..pipeline.registry import operator
-from .starts import FIRST_RADIUS
+from .starts import FIRST_RADIUS, INNER
 
 _PULL = Knob(0, 1, 0, values=(0.5, 0.9))
 _FACTOR = Knob(1, 8, 2, log=True, values=(1.5, 3, 4))
@@ -18,7 +18,7 @@ def _place_between(island: Island, pull: float, radius: float) -> None:
     """Start the next attempt at a random point of the box's inner 80%, drawn towards the best point by `pull`."""
     origin = np.empty(island.dim)
     for axis in range(island.dim):
-        anywhere = 0.1 + 0.8 * island.rng.random()
+        anywhere = 0.5 + INNER * (island.rng.random() - 0.5)
         origin[axis] = anywhere + pull * (island.shared.best_x[axis] - anywhere)
     island.origin, island.radius = origin, radius
 
@@ -76,7 +76,7 @@ def hop(island: Island, knobs: Knobs) -> int:
     shared, rng = island.shared, island.rng
     returned = shared.output_resolution > 0 and island.best_cost == shared.best_cost and island.revisits
     if rng.random() < knobs.fresh or (returned and not shared.constraints):
-        _place_between(island, 0.0, 0.0)
+        island.origin = np.empty(0)
         return CONVERGED
     origin, jump = shared.best_x.copy(), knobs.jump * 3 ** (2 * rng.random() - 1)
     surely = int(rng.random() * island.dim)

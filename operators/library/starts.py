@@ -13,6 +13,8 @@ from .common import best_index, copy_values, fresh_trials, whole_batches
 from .members import stack
 
 MIN_POPULATION, FIRST_RADIUS = 4, 0.2
+INNER = 0.8  # The part of each variable's range in which attempts begin.
+_MOST_DRAWS = 400
 _MIN_GENERATIONS = 5  # That the budget must allow.
 _MAX_COORDINATES = 4_000_000  # Of one population: 32 MB.
 
@@ -85,11 +87,24 @@ def finish_filling(island: Island) -> int:
     return GO_ON
 
 
+@kernel
+def _ask_draws(island: Island, per_dim: float) -> int:
+    trial = fresh_trials(island, whole_batches(island, min(int(per_dim * island.dim) + 1, _MOST_DRAWS)))
+    for row in range(len(trial)):
+        for axis in range(island.dim):
+            width = (
+                1.0 if island.shared.integer_steps[axis] else INNER
+            )  # The last points of an integer box may lie outside.
+            trial[row, axis] = 0.5 + width * (island.rng.random() - 0.5)
+    return EVALUATE
+
+
 @operator(
     "start",
     source=Knob.choice("best", "sample", "random"),
     radius=Knob(0.001, 0.5, FIRST_RADIUS, log=True, steered=False, values=(0.01, 0.04, 0.1, 0.3)),
     frame=Knob.choice("identity", "learned"),
+    draws=Knob(0, 100, 0, values=(1, 4)),
     **START_KNOBS,
 )
 def start(island: Island, knobs: Knobs) -> int:
@@ -97,6 +112,7 @@ def start(island: Island, knobs: Knobs) -> int:
 
     A population has `size` members, or `per_dim` per variable if that is more; 0 leaves it to the dimension.
     `radius` is the first step length, and `frame=learned` takes over the curvature known at the best point.
+    A single search that starts at random takes the best of one point and `draws` more per variable.
     The island stays closed for the first `wait` evaluations per variable; `share` weights its claim after that.
     """
     if island.resumed:
@@ -111,4 +127,6 @@ def start(island: Island, knobs: Knobs) -> int:
         x, cost = shared.best_x.reshape((1, island.dim)), np.full(1, shared.best_cost)
     elif not placed and island.restarts == 0 and knobs.source != _RANDOM:
         x, cost = shared.sample_x, shared.sample_cost
+    if count == 1 and not len(x) and not placed:
+        return _ask_draws(island, knobs.draws)
     return fill(island, count, x, cost)

@@ -1,7 +1,8 @@
 """Which role may follow which in an island."""
 
 END = "end"
-MAX_ISLANDS = 4
+MAX_ISLANDS = 4  # open at once
+MAX_LANES = 16  # islands in all the stages of a pipeline
 MAX_MENU = 5
 MAX_CHAIN = 9
 

@@ -14,6 +14,8 @@ class Knob:
 
     `steered` lets the controller move it during an episode, and `designed` lets the designer choose it among
     `levels()`: the given `values`, or five spread over the range.
+
+    An island has 32 controls. Any further knobs stay as they were set.
     """
 
     low: float

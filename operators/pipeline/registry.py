@@ -57,6 +57,20 @@ def operator(
     begin at zero or empty and last for the episode. `compiled=True` runs the function under Numba.
     `reads_constraints=True` says that it steers by constraint values, which secures its island half the budget where
     there are any. A "sample" operator is instead `function(rng, count, dim)`, and returns points in the unit cube.
+
+    Roles:
+        start: Sets `x` and `cost`, from `shared.sample_x` or from points that it has had evaluated.
+        adapt: Sets `scale` and `rate`, one for each member. `gain` says how the last ones did.
+        mutate, recombine, move: Set `trial`, one row for each member.
+        cross, perturb, repair: Change `trial`. The engine clips whatever is still outside the cube.
+        strategy: Learns from the last `trial` and `trial_cost`, of which generation 0 has none, and sets a new `trial`.
+        screen: Has some of the trials evaluated, and then puts all back with a `trial_cost` each.
+        search: Asks for its own evaluations, and keeps `x` and `cost` current.
+        select, share, reduce: Change `x` and `cost`. A `select` also sets `gain`, if it is to serve an `adapt`.
+        restart: Returns `CONVERGED` to start again, perhaps after setting `size`, `origin` and `radius`.
+
+    A plug-in's `@numba.njit` helpers run as copies, compiled on one thread and with indices checked, whether or not the
+    operator itself is compiled. Code from `@jitclass`, `@overload`, `@register_jitable` or `@vectorize` is not checked.
     """
     if not isinstance(role, str) or role not in ROLES:
         raise InputError(f"an operator's role must be one of {', '.join(ROLES)}, not {role!r}")

@@ -91,6 +91,10 @@ def check_operator(operator: Operator | str) -> None:
 
     It must leave arrays of the right shapes and finite points, keep the search going, repeat exactly from a seed,
     and leave alone the global random generators and what is the engine's.
+
+    It runs among built-in neighbours: in 1 to 40 variables; on constant, failing, constrained and integer problems; in
+    batches; and with its knobs at both ends. For a fault that is found after the function has returned, the error names
+    the line of its declaration.
     """
     declared = Step(operator).operator if isinstance(operator, str) else operator
     if not isinstance(declared, Operator):

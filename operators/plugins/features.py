@@ -47,6 +47,9 @@ def feature(function: Callable[[Floats, Floats], Any]) -> Feature:
 
     It gets an episode's first sample: the points (n, D) in the unit cube, and their costs (n,). It returns one
     number, or NaN where it is undefined. Runs store it, a designer of yours gets it, and training can learn from it.
+
+    Points that failed are left out, and with fewer than two points it is NaN without a call. Its scale does not matter:
+    training centres it on its median, scales it by its interquartile range, and bounds it.
     """
     name = getattr(function, "__name__", "")
     if not name.isidentifier() or name in SIZES:

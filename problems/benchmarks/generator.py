@@ -1,4 +1,19 @@
-"""The generator of DesignX's kind of problem: base functions, weighted sums and hybrids, shifted and rotated."""
+"""The generator of DesignX's kind of problem: base functions, weighted sums and hybrids, shifted and rotated.
+
+Kinds:
+    base: One function of `z = R(x - o)`. There are 20 families for training, 4 for validation and 8 for tests.
+    sum: A weighted sum of 2 to 5 functions of the same z. There are 30, 6 and 12 families.
+    hybrid: A sum of 2 to 4 functions, each of its own block of z. There are 30, 6 and 12 families.
+
+A family fixes the functions and belongs to one split; a function may be part of sums and hybrids in any split. An
+instance draws the rotation R, the shift o in the central 80% of the box, the weights or blocks, the box (±5, ±10, ±20
+or ±50) and the budget, from 10,000 to 50,000. Every function is 0 at z = 0 and nowhere negative.
+
+The 32 base functions are DesignX's: 9 bowls; 6 valleys, kinks and steps; 10 rugged ones with a trend, and 7 with
+little. On their own, `linear_slope` and `bbob_schwefel` are not rotated, and the slope's optimum is a corner.
+`weierstrass` has 12 octaves, as in BBOB. A coordinate within 1e-13 of the optimum counts as on it, so that an error of
+1e-8 can be reached even at a cusp.
+"""
 
 import hashlib
 import random

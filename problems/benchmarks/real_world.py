@@ -1,4 +1,9 @@
-"""The `real-world` suite. It is for reporting only: nothing here is used in training."""
+"""The `real-world` suite. It is for reporting only: nothing here is used in training.
+
+It has five constrained designs, four Lennard-Jones clusters and nine fits; `optloom problems real-world` lists them.
+The optima are the best published values, refined to 1e-9, and most are not proven global. Tests check each at its
+published solution. The classic least-squares fits were published without bounds, so their boxes are ours.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

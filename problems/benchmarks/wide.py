@@ -1,4 +1,32 @@
-"""The wider training world: generated problems with the troubles of real ones, and still a known optimum."""
+"""The wider training world: generated problems with the troubles of real ones, and still a known optimum.
+
+A family is a kind, its functions, a frame and a set of traits, and its name lists them. A hash of the name assigns it
+to a split. Beside the 32 base functions there are `absolutes`, `largest`, `exponentials` and `peaks_5`. The frame is
+fully rotated (60%), `separable` (30%) or rotated in `blocks` (10%); fits and pairs have none.
+
+Kinds:
+    base: One function; 40% of the problems.
+    mix: A weighted sum of the log-errors of 2 to 5 functions, each with its own rotation, around one optimum; 30%.
+    sum, hybrid: A weighted sum, each term with its own rotation; a sum over blocks. These and the rest have 5% each.
+    funnels: The lowest of 2 to 4 functions with different centres and depths.
+    valley: A narrow valley, bent along parabolas.
+    fit: Least squares of a sum of sigmoids, bumps, waves or decays, with a planted solution.
+    pairs: Particles held by springs, Morse bonds or soft cores, with a planted solution.
+
+Traits:
+    conditioned: Conditioning up to 1e6, or up to 1e3 for rugged functions.
+    oscillating, asymmetric: BBOB's smooth warps.
+    sensitive: Variables differ in sensitivity by up to 1,000 times.
+    power: The error is raised to a power from 0.25 to 2.
+    terraced: Plateaus at every scale.
+    noisy: Relative noise of 0.01% to 30%. It is hashed from x, so the same point always has the same cost.
+    walled: Up to five curved penalty walls, most of them active at the optimum.
+    failing: NaN beyond a plane, which may hide the centre of the box.
+    bounded: The optimum is on bounds or in a corner.
+
+Most instances also have a cost offset, and some a cost scale. 70% have up to 10 variables and 20% have 11 to 20. Of
+those, over half have a budget of 1000·D to 3000·D. Larger problems get 20·D to 500·D.
+"""
 
 import math
 import random

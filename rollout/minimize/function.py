@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ...agents.designer.users import DesignFunction
 from ...agents.policy import Policy
 from ...agents.solver import SolverOptions
-from ...operators.engine.episode import compiled_objective
+from ...operators.engine.problem_episode import compiled_objective
 from ...operators.pipeline.text import Pipeline
 from ...problems.errors import InputError
 from ...problems.problem import Problem

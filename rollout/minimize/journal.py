@@ -1,4 +1,23 @@
-"""The journal: a JSON Lines file that records each evaluation as it returns. docs/minimizing.md has its format."""
+"""The journal: a JSON Lines file that records each evaluation as it returns, with Python's `NaN` and `Infinity`::
+
+    {"format": "optloom journal", "version": 2, "bounds": [[-3.0, 4.0], [0.0, 9.0]], "integers": [1]}
+    {"seed": 7}
+    {"n": 1, "x": [0.5, 5.0], "cost": 4.25, "constraints": [0.5]}
+
+A `seed` line begins each new path of the search. `n` is the point's place in it; workers write in the order in which
+they finish. A choice is written as its option's place in the header's `variables`. A line may also hold `residuals`,
+and a `point` that was `rounded` or `picked`. `{"ask": 1}` records a request, so that an asynchronous search can be
+replayed. Journals of version 1 open too.
+
+Each line is handed to the operating system at once, and synced to disk unless the last sync was under a second ago. A
+last line that was cut short is dropped, and any other damaged line is refused by its number. If an editor saves an
+older copy over the file, or the file is deleted, the run writes the missing lines again. One run uses it at a time, by
+holding `PATH.lock`.
+
+To check that the function is the same, `minimize` evaluates one stored point again, which `nfev` does not count. If the
+values differ, up to seven more calls tell noise from a change. Points that failed are not tried, so a crash can be
+mended. Other bounds, integers, names, options or numbers of constraints are refused.
+"""
 
 import codecs
 import json

@@ -39,7 +39,8 @@ def result_fields(
     episode: Episode, outcome: Outcome, estimate: Estimate | None, stop: Status, target: float | None
 ) -> dict[str, Any]:
     noisy, confirmed = episode.check.noisy, episode.check.met
-    error = np.nan if noisy else 0.0
+    tested = noisy is not None or episode.log.looks_exact or bool(episode.estimator and episode.estimator.asked)
+    error = 0.0 if tested and not noisy else np.nan
     if estimate:
         outcome = replace(outcome, x=estimate.point.copy(), cost=estimate.cost, violation=estimate.violation)
         error = estimate.error

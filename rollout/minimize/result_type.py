@@ -18,7 +18,7 @@ class Result(OptimizeResult):
         x: The best feasible point, exactly as it was evaluated. Without one, it is the least infeasible point. Under
             noise it is the best point by estimate.
         fun: The cost at `x`, or under noise its estimate. It is NaN if every evaluation failed.
-        standard_error: That of `fun` under noise; otherwise 0.
+        standard_error: That of `fun` under noise, and 0 without. NaN if the search made no test for noise.
         violation: The sum of the constraints' shortfalls at `x`.
         success: Whether `x` is feasible, its cost is finite and meets any target, and `status` is below 4. It is no
             proof of a global minimum.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...agents.designer.record import Design
+from ...agents.designing import Designing
 from ...operators.engine.dispatch import Dispatcher
 from ...operators.engine.episode import Episode
 from ...operators.engine.sample import Sample
@@ -43,7 +44,7 @@ class Study:
     dispatcher: Dispatcher | None
     points: Floats
     waiting: Flags
-    _text: str | None  # of the pipeline
+    _text: tuple[Pipeline | None, str | None]  # the pipeline at the last result, and its text
 
     def __init__(
         self,
@@ -189,8 +190,9 @@ class Study:
         if self._residuals:
             residuals = estimate.residuals if estimate else episode.best_residuals(found.x)
             fields.update(cost=fields["fun"], fun=residuals)
-        self._text = self._text or (str(episode.pipeline) if episode.pipeline else None)
-        fields.update(x=self.space.shown(fields["x"]), pipeline=self._text, seed=self.seed)
+        if episode.pipeline is not self._text[0]:
+            self._text = episode.pipeline, str(episode.pipeline)
+        fields.update(x=self.space.shown(fields["x"]), pipeline=self._text[1], seed=self.seed)
         fields["controller"] = steering if callable(steering) else steering is not None
         pending = (
             np.fromiter(self.dispatcher.points, np.int64)
@@ -248,6 +250,15 @@ class Study:
             id = dispatcher.add(points[row]) if origin == PICKED else id
             dispatcher.tell(id, values[own], None if residuals is None else residuals[own])
 
+    @property
+    def _sequential(self) -> list[str]:
+        """The searches that would leave most of a batch empty. Least squares needs its model all the same."""
+        narrow = {
+            "trust_region": self.batch > 1 and not self._residuals,
+            "coordinates": self.batch > self.space.free_dim,
+        }
+        return [name for name, is_narrow in narrow.items() if is_narrow]
+
     def _begin(self, entries: list[Entry]) -> None:
         spent = None
         if entries:
@@ -256,10 +267,14 @@ class Study:
             residuals, self._residual_count = residual_table(rows, self._residual_count)
             values = align([entry.values for entry in entries])[0]
             spent = Sample(self.space.to_unit(points), values, points, residuals if self._residuals else None)
-        self._designs: list[Design] = []
-        source, designer = self._method.source, partial(_design, self._method, self.budget, self.seed, self._designs)
-        self.dispatcher = self._text = None
-        self.episode = self._new_episode(self.seed, source if isinstance(source, Pipeline) else designer, spent=spent)
+        method, self.dispatcher, self._text = self._method, None, (None, None)
+        designing = Designing(method.designer.avoiding(*self._sequential), self.budget) if method.designer else None
+        self._designs = designing.designs if designing else []
+        first = designing.first if designing else partial(method.ask_users_designer, budget=self.budget, seed=self.seed)
+        source = method.source if isinstance(method.source, Pipeline) else first
+        self.episode = self._new_episode(
+            self.seed, source, spent=spent, redesign=designing.redesign if designing else None
+        )
         self.open_batch()
 
     def _resume(self, journal: Journal, keep_seed: bool) -> None:
@@ -305,9 +320,3 @@ class Study:
             return self.dispatcher.points.get(id)
         row = id - self._first
         return self.points[row] if 0 <= row < len(self.points) and self.waiting[row] else None
-
-
-def _design(method: PipelineSolver, budget: int, seed: int, designs: list[Design], sample: Sample) -> Pipeline:
-    pipeline, design = method.design_from(sample, budget, seed, len(sample.x))
-    designs.append(design)
-    return pipeline

@@ -35,7 +35,13 @@ def check_figure_path(path: Path) -> None:
 
 
 def explain(run: RunLike, problem: int | str | None = None, repeat: int | None = None) -> RunExplanation:
-    """What was chosen and gained, island by island: in a run, on a problem (its name or number), or in an episode."""
+    """What was chosen and gained, island by island: in a run, on a problem (its name or number), or in an episode.
+
+    A run of more than 2,000 episodes is explained from that many, spread over it, and the features from 200 of those.
+    Over several episodes, islands with the same operators count as one kind, whatever their knobs, and each mean is
+    over the episodes that have that kind. The figure of a problem has the curves of its first ten repeats. That of a
+    run stacks the targets reached, by the island that reached them.
+    """
     results = load(run)
     if repeat is not None and not (isinstance(repeat, Integral) and 0 <= repeat < results.shape[1]):
         raise InputError(f"the repeats of this run are 0 to {results.shape[1] - 1}, not {repeat!r:.40}")

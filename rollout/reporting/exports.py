@@ -90,9 +90,22 @@ _FOR_ANY_RUN = ("csv", "numpy", "ioh", "solutions")
 
 
 def export(run: RunLike, out: str | os.PathLike[str], formats: str | Sequence[str] = _FOR_ANY_RUN) -> list[Path]:
-    """Write a run into the folder `out`, as any of 'csv', 'numpy', 'ioh', 'solutions' and 'coco'.
+    """Write a run into the folder `out`, in one or more formats. Nothing is overwritten.
 
-    Nothing is overwritten.
+    Formats:
+        csv: `episodes.csv` has a row for each episode, `traces.csv` for each improvement, and `best_points.csv` for
+            each variable of each best point. `features.csv` has the features of each first sample; baselines have
+            none. A name that a spreadsheet would run as a formula gets a leading apostrophe.
+        numpy: `results.npz` has the arrays of `Results`, and `problem`, `family`, `dim`, `budget` and `optimum`.
+            `pipelines[pipeline_index]` gives each episode's pipeline. It loads without pickle.
+        ioh: The folder `ioh` has IOHanalyzer's files, which `iohinspector.DataManager().add_folder` reads. A family
+            is a function, and its problems are instances. BBOB and CEC 2022 keep ioh's function numbers, and other
+            families beside them count from 10001. `raw_y` is the error, or the cost where no optimum is known.
+        coco: `coco/SUITE/LABEL` is what `python -m cocopp` reads, for runs on `bbob` and the four `bbob-` suites.
+        solutions: Routes or trees, as in a run folder. Such runs have `gap` in place of features and best points.
+
+    In IOHanalyzer's and COCO's files the error is 1e300 before the first feasible point, and throughout a failed or
+    noisy episode.
     """
     chosen = dict.fromkeys([formats] if isinstance(formats, str) else formats)
     if not chosen or chosen.keys() - _WRITERS.keys():

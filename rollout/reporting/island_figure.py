@@ -23,12 +23,17 @@ _COLOURS = ("#b8b8b8", *COLOURS[:6], "#f0e442", "#666666")  # The first sample i
 _HATCHES = ("", "", "///", "...", "\\\\\\", "xxx", "---", "|||", "ooo")  # so that bands differ in grey too
 
 
+def _colour(kind: int) -> str:
+    """An episode with many stages has more islands than there are colours."""
+    return _COLOURS[kind and 1 + (kind - 1) % (len(_COLOURS) - 1)]
+
+
 def _band(kind: int) -> dict[str, Any]:
-    return {"facecolor": _COLOURS[kind], "hatch": _HATCHES[kind], "edgecolor": "white", "linewidth": 0}
+    return {"facecolor": _colour(kind), "hatch": _HATCHES[kind % len(_HATCHES)], "edgecolor": "white", "linewidth": 0}
 
 
 def _dot(kind: int) -> dict[str, Any]:
-    return {"color": _COLOURS[kind], "marker": marker(kind), "markersize": 4, "linestyle": ""}
+    return {"color": _colour(kind), "marker": marker(kind), "markersize": 4, "linestyle": ""}
 
 
 def _stack(axes: Axes, marks: Floats, heights: Floats, step: Literal["post"] | None = None) -> None:
@@ -48,7 +53,7 @@ def _curves(axes: Axes, overview: Overview) -> None:
         if not len(counts):
             continue
         axes.step([*counts, explanation.spent[-1].sum()], [*levels, levels[-1]], where="post", color="#999", lw=0.7)
-        axes.vlines(counts[1:], levels[1:], levels[:-1], colors=[_COLOURS[kind] for kind in kinds[1:]], lw=1.6)
+        axes.vlines(counts[1:], levels[1:], levels[:-1], colors=[_colour(kind) for kind in kinds[1:]], lw=1.6)
         for kind in np.unique(kinds):
             axes.plot(counts[kinds == kind], levels[kinds == kind], **_dot(kind))
     known = overview.episodes[0].explanation.optimum is not None

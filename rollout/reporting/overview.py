@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..storage.explanation import Explanation
 
 MOST_EPISODES = 2000
-ATTRIBUTED_SHARE = 0.1  # of the most episodes; each takes a pass of the network for every feature
+ATTRIBUTED_SHARE, FEWEST_ATTRIBUTED = 0.1, 8  # of the episodes; each takes a pass of the network for every feature
 MOST_ISLANDS = 8  # kinds, beside the first sample; the rest are pooled
 MOST_DESIGNS = 5
 MOST_FEATURES = 8
@@ -50,11 +50,12 @@ class Overview:
     def __init__(
         self, results: Results, problem: int | None = None, repeat: int | None = None, most: int = MOST_EPISODES
     ) -> None:
-        self.results, self.problem, self._attributed = results, problem, ATTRIBUTED_SHARE * most
+        self.results, self.problem = results, problem
         chosen = {"problem": problem, "repeat": repeat}
         self._chosen = " AND ".join(f"{name} = {at:d}" for name, at in chosen.items() if at is not None) or "1"
         rows = spread_out(results, ", ".join(Explained._fields[:-1]), most, f"{self._chosen} AND length(islands)")
         self.episodes = [Explained._make((*row, results.explain(*row[:2]))) for row in rows]
+        self._attributed = max(ATTRIBUTED_SHARE * len(rows), FEWEST_ATTRIBUTED)
 
     @cached_property
     def names(self) -> list[str]:

@@ -164,7 +164,7 @@ def _explained(overview: Overview) -> dict[str, object] | None:
 def _describe_run(comparison: ComparedRuns, number: int) -> dict[str, object]:
     method = comparison.methods[number]
     run = method.run
-    designed = Counter(run.pipelines[run.pipelines != ""].tolist())
+    designed = Counter(text.partition(" ;")[0] for text in run.pipelines[run.pipelines != ""].tolist())
     failures = Counter(zip(run.status[~run.finished].tolist(), run.causes[~run.finished].tolist(), strict=True))
     return {
         "label": method.label,

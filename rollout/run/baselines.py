@@ -39,6 +39,14 @@ class Objective:
 
     Each point is charged, after being clipped to the box and rounded where a variable is an integer. The call that
     spends the budget, or reaches a known optimum, raises `SearchOver`, and so does each later one.
+
+    Called as `fun(x)`, it gives +inf for a cost that is NaN or infinite. At an infeasible point it gives
+    1e20 · (1 + the sum of shortfalls), which ranks behind feasible points. If `fun.constrained`, an optimizer that
+    takes constraints can use `cost` with `constraints` instead. They share one charge for a point among the last 2,000.
+
+    With a known optimum and `noisy` left open, one evaluation is kept back to try the best point again. A noisy cost
+    never ends the search, and the optimizer does not see `noise_free`. `fun` must be called in the baseline's own
+    process, one call at a time.
     """
 
     def __init__(self, problem: Problem, budget: int, sample_size: int) -> None:

@@ -1,4 +1,8 @@
-"""Digests of the files that decide how a run searches."""
+"""Digests of the files that decide how a run searches.
+
+A plug-in, designer, controller or baseline is known by its code, its file, and the modules beside it that it imports.
+In a file that also holds objectives, only what it uses counts. In a script, only its own code does.
+"""
 
 import ast
 from collections.abc import Iterable

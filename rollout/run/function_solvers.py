@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import numpy as np
 from ...agents.designer.record import Design
 from ...agents.designer.users import DesignFunction, ask_designer
 from ...agents.designer.vocabulary import operator_token
-from ...agents.designing import check_features, recorded_designs, sample_features
+from ...agents.designing import Designing, check_features, recorded_designs, sample_features
 from ...agents.policy import Policy, load_policy, pack
 from ...agents.solver import Solved, Solver, SolverOptions, Start
 from ...features import DESIGNER_FEATURES, ELA_FEATURES, ela
-from ...operators.engine.episode import problem_episode
 from ...operators.engine.outcome import Outcome
+from ...operators.engine.problem_episode import problem_episode
 from ...operators.engine.sample import Sample, sample_points
 from ...operators.pipeline.registry import all_operators
 from ...operators.pipeline.text import DEFAULT_SAMPLE, Pipeline
@@ -104,7 +103,7 @@ class PipelineSolver(Solver[Problem]):
         return Start(repeat, self.source if isinstance(self.source, Pipeline) else None)
 
     def sample(self, start: Start, problem: Problem, budget: int, seed: int) -> Start:
-        """A user's designer is asked here too, on the worker, so that its fault fails one episode."""
+        """The first design is made here too, on the worker, unless it needs the driver's device."""
         x = sample_points(problem.space, budget, seed, start.pipeline.sample if start.pipeline else DEFAULT_SAMPLE)
         _reseed(problem, seed)
         with time_limited(problem, self._time_limit) as limited:
@@ -112,27 +111,23 @@ class PipelineSolver(Solver[Problem]):
             probed = with_probes(limited, sample, start.repeat, budget) or sample
         start = start._replace(sample=probed, features=self._features(sample, budget, seed))
         if isinstance(self.source, Policy):
-            return start
+            return self._designed([start])[0] if self._device == "cpu" else start
         pipeline = start.pipeline or self._ask(np.asarray(start.features), sample, budget)
         return start._replace(pipeline=pipeline, designs=(Design(str(pipeline), len(probed.x)),))
 
     def design(self, starts: list[Start]) -> list[Start]:
-        if self.designer is None or not starts:
-            return starts
+        return self._designed(starts) if self.designer and starts and self._device != "cpu" else starts
+
+    def _designed(self, starts: list[Start]) -> list[Start]:
+        assert self.designer
         seen = np.array([np.asarray(start.features)[: len(_DESIGNERS) + len(self._added)] for start in starts])
         spent = [len(start.sample.x) if start.sample else 0 for start in starts]
-        pairs = zip(starts, recorded_designs(self.designer, seen, spent, self._device), strict=True)
+        pairs = zip(starts, recorded_designs(self.designer, seen, spent, self._device, self._added), strict=True)
         return [start._replace(pipeline=pipeline, designs=(design,)) for start, (pipeline, design) in pairs]
 
-    def design_from(self, sample: Sample, budget: int, seed: int, evaluations: int) -> tuple[Pipeline, Design]:
-        """For a search outside a run, which has spent `evaluations` by now."""
-        if self.designer:
-            features = sample_features(sample, budget, self._added)
-            [(pipeline, design)] = recorded_designs(self.designer, [features], [evaluations], self._device)
-            return pipeline, replace(design, tokens=self.designer.tokens)
-        fixed = self.source if isinstance(self.source, Pipeline) else None
-        pipeline = fixed or self._ask(self._features(sample, budget, seed), sample, budget)
-        return pipeline, Design(str(pipeline), evaluations)
+    def ask_users_designer(self, sample: Sample, budget: int, seed: int) -> Pipeline:
+        """For a search outside a run."""
+        return self._ask(self._features(sample, budget, seed), sample, budget)
 
     def _features(self, sample: Sample, budget: int, seed: int) -> Floats:
         """Under `feature_names`. The ELA features come last, as they may be left out."""
@@ -151,16 +146,17 @@ class PipelineSolver(Solver[Problem]):
     def finish(self, start: Start, problem: Problem, budget: int, seed: int) -> Solved:
         assert start.pipeline
         _reseed(problem, seed // 2**16)
+        designing = Designing(self.designer, budget, self._added, start.designs) if self.designer else None
+        steering = {"controller": self.controller, "redesign": designing and designing.redesign}
         with time_limited(problem, self._time_limit and self._time_limit - start.seconds, begun=True) as limited:
-            episode = problem_episode(
-                limited, start.pipeline, budget, seed, sample=start.sample, controller=self.controller
-            )
+            episode = problem_episode(limited, start.pipeline, budget, seed, sample=start.sample, **steering)
             try:
                 episode.advance(limited)
             except OutOfTime as late:
                 if len(late.optloom_values):
                     episode.tell(late.optloom_values)
-        return _solved(start.designs[-1].pipeline, problem, episode.outcome(), start.sample, start.designs)
+        designs = designing.designs if designing else start.designs
+        return _solved(str(episode.pipeline), problem, episode.outcome(), start.sample, designs)
 
     def solve(self, problem: Problem, budget: int, seed: int) -> Solved:
         [start] = self.design([self.sample(self.begin(0), problem, budget, seed)])
@@ -215,6 +211,7 @@ def _solved(
         failed=failed,
         designs=designs,
         islands=outcome.islands,
+        operators=outcome.pipeline.operator_names() if outcome.pipeline else (),
     )
 
 

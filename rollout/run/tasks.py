@@ -108,6 +108,7 @@ def _with_result(kind: Kind, bare: EpisodeRecord, problem: AnyProblem, budget: i
     status, cause, best = (OK, "", float(trace.costs[-1])) if len(trace.costs) else (INFEASIBLE, solved.cause, np.inf)
     return with_status(bare, status, cause)._replace(
         pipeline=solved.pipeline,
+        operators=" ".join(solved.operators),
         evaluations=int(solved.steps),
         generations=int(solved.rounds),
         reward=kind.reward(start, best, problem.optimum, solved.sample_median),

@@ -24,7 +24,14 @@ _SHOWN_CHOICES = 5
 
 
 class IslandWork(NamedTuple):
-    """An island's part in an episode; or that of the first sample, or of the checks."""
+    """An island's part in an episode; or that of the first sample, or of the checks.
+
+    Attributes:
+        name, text: Its operators without their knobs, and as they stand in the pipeline.
+        evaluations, improvements: Counts.
+        restarts: The episode's evaluations at each of its first 32 restarts.
+        gain: Its share of the fall in log error after the first sample; in cost, if no optimum is known.
+    """
 
     name: str  # its operators, without their knobs and `start`
     text: str  # as it stands in the pipeline
@@ -109,8 +116,7 @@ class Explanation:
     @cached_property
     def islands(self) -> list[IslandWork]:
         """The first sample, each island, and all other points. Their evaluations add up to the episode's."""
-        count, lanes = self.spent.shape[1], self.record.spent.shape[1] - 1
-        texts = [FIRST_SAMPLE, *(self.designs[-1].pipeline.split(" | ")[1:] if lanes else ()), CHECKS]
+        count, texts = self.spent.shape[1], [FIRST_SAMPLE, *self.record.texts, CHECKS]
         halves = self.levels / 2  # Their differences cannot overflow.
         falls = np.bincount(self.improvers[1:], halves[:-1] - halves[1:], count).astype(float)
         falls[0] = 0

@@ -34,7 +34,7 @@ def pack_islands(record: IslandRecord | None) -> bytes:
     if record is None:
         return b""
     spent = record.spent.astype(np.min_scalar_type(record.spent.max()).newbyteorder("<"))
-    head = json.dumps([spent.dtype.str, spent.shape, [own.tolist() for own in record.restarts]])
+    head = json.dumps([spent.dtype.str, spent.shape, [own.tolist() for own in record.restarts], record.texts])
     return b"".join([head.encode(), b"\n", spent.tobytes(), record.improvers.astype(np.int8).tobytes()])
 
 
@@ -42,10 +42,12 @@ def read_islands(packed: bytes) -> IslandRecord | None:
     if not packed:
         return None
     head, _, body = packed.partition(b"\n")
-    dtype, (rows, columns), restarts = json.loads(head)
+    dtype, (rows, columns), restarts, texts = json.loads(head)
     spent = np.frombuffer(body, dtype, rows * columns).reshape(rows, columns)
     improvers = np.frombuffer(body, np.int8, offset=spent.nbytes).astype(np.int64)
-    return IslandRecord(improvers, spent.astype(np.int64), tuple(np.array(own, np.int64) for own in restarts))
+    return IslandRecord(
+        improvers, spent.astype(np.int64), tuple(np.array(own, np.int64) for own in restarts), tuple(texts)
+    )
 
 
 def pack_designer(designer: Designer) -> dict[str, Any]:

@@ -30,7 +30,30 @@ def _column(name: str, absent: Any = np.nan, dtype: Any = float) -> "cached_prop
 
 
 class Results(StoredRun):
-    """Arrays are indexed (problem, repeat, ...). Where not `finished`, measures are NaN and counts are 0."""
+    """A run as arrays, indexed (problem, repeat, ...). Each is read from the run folder when it is first used.
+
+    Where an episode is not `finished`, its measures are NaN and its counts are 0.
+
+    Attributes:
+        reward: The share of the starting gap that was closed: (start - best) / (start - optimum). If the optimum is
+            unknown it is (start - best) / (median - best), with the first sample's median cost. If that sample has no
+            feasible point, it is 1 when the search finds one and 0 otherwise. For routes and trees without a best
+            known cost, it is the share of the first construction's cost that was saved.
+        score: How soon the 51 targets were reached, from 0 to 1. NaN if the optimum is unknown, or the episode is
+            `noisy`. For routes and trees D counts as 1, and the targets are gaps from 100% to 0.001%.
+        best_cost: Infinite if nothing feasible was found. `best_x` is then the least infeasible point.
+        start_cost: The best cost of the first sample, or that of the first construction.
+        violation: How far `best_x` breaks the constraints; 0 if it is feasible.
+        seconds: The time of the sample, the features and the search, without compilation.
+        evaluations, generations: Counts. For routes and trees, the evaluations are constructions.
+        pipelines: Texts that `Pipeline.parse` reads.
+        causes: Why an episode failed.
+        ok: Whether its `status` is 'ok'.
+        noisy: Whether its costs are lucky draws, since the problem gives no noise-free cost.
+        feature_names: The designer's features, yours, and then the ELA features. Those are computed up to D = 100,
+            from the sample in the unit cube.
+        problems, settings, versions, label: What was run.
+    """
 
     causes = _column("cause", "", object)
     pipelines = _column("pipeline", "", object)  # texts that `Pipeline.parse` reads
@@ -117,7 +140,11 @@ class Results(StoredRun):
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
     def solution(self, problem: int, repeat: int = 0) -> dict[str, Any] | None:
-        """What an episode built, such as `routes` and their `cost`, or `trees`. None if it found nothing."""
+        """What an episode built, such as `routes` and their `cost`, or `trees`. None if it found nothing.
+
+        Trees come with the best first, and `Tree.from_data` reads each. In the run folder, `solutions/NAME.r0.sol` has
+        the routes of repeat 0, `NAME.r0.json` its best tree, and `NAME.r0.2.json` the next.
+        """
         packed = self._of_solution("solution", problem, repeat)
         with reading(self.folder):
             return unpack_solution(packed) if packed else None
@@ -201,7 +228,11 @@ RunLike = Results | str | os.PathLike[str]
 
 
 def load(folder: RunLike) -> Results:
-    """The results in a run folder, finished or not."""
+    """The results in a run folder, finished or not.
+
+    A folder that is cut short, damaged, edited by hand or of a newer format is refused. Formats 1 and 2 have no
+    checksums, so only a cut or a broken structure shows in them. Loading never runs code, and needs SQLite 3.26.
+    """
     if isinstance(folder, Results):
         return folder
     path = Path(folder).expanduser()

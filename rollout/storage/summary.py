@@ -72,7 +72,8 @@ def _means_table(results: StoredRun) -> str:
 
 
 def pipelines_text(results: StoredRun, most: int, condition: str = "1") -> str:
-    query = f"SELECT pipeline, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' AND {condition} GROUP BY 1"
+    first = "substr(pipeline, 1, instr(pipeline || ' ;', ' ;') - 1)"  # Later stages differ in nearly every episode.
+    query = f"SELECT {first}, count(*), count(*) OVER () FROM episodes WHERE pipeline != '' AND {condition} GROUP BY 1"
     chosen = list(results.rows(f"{query} ORDER BY 2 DESC, 1 LIMIT ?", most))
     if not chosen:
         return ""

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from ...operators import Pipeline
+from ...operators.engine.problem_episode import compiled_objective
 from ...operators.engine.seeds import episode_seed
 from ...problems.arrays import Floats
 from ...problems.errors import InputError
@@ -16,12 +17,14 @@ from ...problems.problem import Problem
 from ...problems.suites import resolve_budget, suite
 from .fitness import Case, Scorer, Trial, work
 
-SUITE_SHARES = {"wide": 0.5, "generated": 0.2, "practical": 0.3}
+SUITE_SHARES = {"wide": 0.56, "generated": 0.12, "practical": 0.32}
 SUITE_SIZE = 100_000
 # In units of `work`. Generated problems beyond the first are drawn in inverse proportion to their work, and have
-# their budget cut to the second: a long episode teaches no more than a short one.
-EASY_WORK = 2.5e5
-MOST_WORK = 1.3e6
+# their budget cut to the second.
+EASY_WORK = 7e5
+MOST_WORK = 1.2e7
+# This share of the generated problems of these dimensions gets a long budget, before that thinning.
+LONG_SHARE, LONG_DIMS, LONG_BUDGET_PER_VARIABLE = 0.25, range(8, 31), 10_000
 MOST_DRAWS = 102  # for one case
 
 # A small budget seldom reaches fixed errors. Its targets are shares of a random point's error, and lie closest where
@@ -57,19 +60,21 @@ class Cases:
         problem.budget = budget
         if problem.optimum is None:
             return Case(problem, budget, seed, self.targets[problem.identity])
-        case = Case(problem, budget, seed, problem.optimum + TARGET_ERRORS)
+        case = Case(problem, budget, seed, problem.optimum + TARGET_ERRORS, problem.optimum)
         if not (problem.builtin and budget < SMALL_BUDGET_PER_VARIABLE * problem.dim):
             return case
         points = problem.space.to_box(np.random.default_rng(seed).random((RANDOM_POINTS, problem.space.free_dim)))
         errors = abs(case.fresh_problem().evaluate(points)[:, 0] - problem.optimum)
         typical = np.median(np.append(errors[np.isfinite(errors)], 1.0))
-        return replace(case, targets=problem.optimum + np.maximum(typical * PROGRESS_SHARES, TARGET_ERRORS[-1]))
+        return Case(problem, budget, seed, problem.optimum + np.maximum(typical * PROGRESS_SHARES, TARGET_ERRORS[-1]))
 
     def _draw(self, rng: np.random.Generator) -> tuple[Problem, int]:
         for _ in range(MOST_DRAWS):
             problems = self.suites[rng.choice(len(self.suites), p=self.shares)]
             problem = problems[int(rng.integers(len(problems)))]
             budget = resolve_budget(problem, None)
+            if self.thinned and problem.dim in LONG_DIMS and compiled_objective(problem) and rng.random() < LONG_SHARE:
+                budget = LONG_BUDGET_PER_VARIABLE * problem.dim
             if not self.thinned or rng.random() * work(problem.dim, budget) < EASY_WORK:
                 break
         return problem, min(budget, int(MOST_WORK / work(problem.dim, 1))) if self.thinned else budget

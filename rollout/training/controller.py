@@ -8,24 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...agents.designing import design
 from ...agents.gym.evolution import Offspring, flatten, unflatten
 from ...agents.policy import POLICY_FILE, Policy, load_policy, save_policy
 from ...operators import Pipeline, all_operators
-from ...operators.engine.episode import run_episode
+from ...operators.engine.problem_episode import run_episode
 from ...operators.engine.sample import take_sample
 from ...operators.engine.weights import initial_weights
 from ...operators.plugins.discovery import load_plugins
 from ...problems.arrays import Flags, Floats, Ints
 from ...problems.suites import function_suite
 from .cases import Cases, reference_targets, split_cases
-from .checkpoint import Validation, digest
+from .checkpoint import Validation, digest, kept_settings
 from .evolution import EvolutionTrainer, Scores
 from .fitness import Case, Scorer, Trial, fitness
 from .options import ControllerEvolution, ControllerOptions
 from .workspace import Workspace
 
 PRIORITY = ".priority"
+_START, _NEWER_HEADS = "starting weights (hash)", ("start.draws", "bfgs.avoid")
 
 Match = tuple[Case, Pipeline, Sequence[int]]  # the slots that meet on one case
 
@@ -40,6 +40,15 @@ def _play(match: Match, populations: Sequence[Offspring], shapes: Mapping[str, t
         outcome = run_episode(case.problem, pipeline, case.budget, case.seed, sample=sample, controller=weights)
         found[population, index] = fitness(case, pipeline, outcome.trace)
     return found
+
+
+def _described(weights: Mapping[str, Floats]) -> object:
+    return sorted((name, array.shape) for name, array in weights.items()), flatten(weights).tolist()
+
+
+def _without_newer(weights: Mapping[str, Floats]) -> dict[str, Floats]:
+    """As a training that 0.2.0 began has them."""
+    return {name: array for name, array in weights.items() if name not in _NEWER_HEADS}
 
 
 class ControllerTrainer(EvolutionTrainer):
@@ -58,6 +67,8 @@ class ControllerTrainer(EvolutionTrainer):
         self._validation_pipelines = self._pipelines_for(self.validation)
         names = {name for pipeline in pipelines for name in pipeline.operator_names()} or all_operators()
         weights = initial_weights(sorted(names), options.seed) | dict(policy.controller or {})
+        if kept_settings(options.out).get(_START, "") == digest(repr(_described(_without_newer(weights))).encode()):
+            weights = _without_newer(weights)
         self.shapes = {name: array.shape for name, array in weights.items()}
         scales = {name: options.priority_scale if name.endswith(PRIORITY) else 1.0 for name in weights}
         start = flatten(weights)
@@ -66,7 +77,7 @@ class ControllerTrainer(EvolutionTrainer):
         unnamed = {
             "problems": [(case.problem.identity, case.budget, case.seed) for case in cases],
             "pipelines": [str(pipeline) for pipeline in self._validation_pipelines],
-            "starting weights": (sorted(self.shapes.items()), start.tolist()),
+            "starting weights": _described(weights),
         }
         self.settings |= {f"{name} (hash)": digest(repr(own).encode()) for name, own in unnamed.items()}
 
@@ -87,13 +98,13 @@ class ControllerTrainer(EvolutionTrainer):
     def used(self, pipeline: Pipeline) -> Flags:
         """The weights that can change this pipeline's episodes. A lone island runs whatever its priority."""
         names = initial_weights(pipeline.operator_names(), 0)
-        lone = len(pipeline.islands) == 1
+        lone = all(len(stage.islands) == 1 for stage in pipeline.stages)
         return self._spread({name: 1.0 for name in names if not (lone and name.endswith(PRIORITY))}) > 0
 
     def _pipelines_for(self, cases: Sequence[Case]) -> list[Pipeline]:
         if self.pipelines:
             return [self.pipelines[case.seed % len(self.pipelines)] for case in cases]
-        return design(self.policy, self.scorer.features(cases))
+        return self.scorer.play(self.policy, cases)[1]
 
     def play(self, populations: Sequence[Offspring], episodes: Ints, parent_slots: Sequence[Ints]) -> Scores:
         first = int(episodes.min())

@@ -23,6 +23,7 @@ from ...problems.problem import Problem
 from ...problems.suites import function_suite, resolve_budget
 from .cases import MOST_OWN_PROBLEMS
 from .checkpoint import CHECKPOINT_FILE, State, Validation, digest, kept_settings
+from .imitation import FOLDS, Experience
 from .loop import Progress
 from .options import DEFAULT_STAGES, DesignerOptions
 from .pipeline_search import Population
@@ -55,9 +56,11 @@ class DesignerTrainer:
         return Progress(done, total, self.candidate is not None, self.steps[min(done, total - 1)][0])
 
     def step(self) -> None:
-        self.recipe.state.steps_done += 1
+        state = self.recipe.state
+        state.steps_done += 1
         with self._accounted(), one_torch_thread():
-            self.candidate = self.steps[self.recipe.state.steps_done - 1][1]()
+            self.candidate = self.steps[state.steps_done - 1][1]()
+        state.steps_done -= state.learner is not None
 
     def validate(self) -> Validation:
         state, candidate, self.candidate = self.recipe.state, self.candidate, None
@@ -84,23 +87,35 @@ class DesignerTrainer:
         arrays = with_prefix("policy", weights) | with_prefix("targets", state.targets)
         arrays |= {"scores": population.scores, "table": state.table, "validated": state.validated}
         record = {"policy": header, "steps_done": state.steps_done, "history": state.history, "tried": population.tried}
-        record["plugin_trials"] = population.plugin_trials
+        record["plugin_trials"], record["iterations"] = population.plugin_trials, state.iterations
+        arrays |= with_prefix("experience", vars(state.experience))
+        for fold, values in enumerate(state.values):
+            arrays |= with_prefix(f"values {fold}", values)
+        if state.learner:
+            weights, record["learner"] = pack(Policy(state.learner))
+            arrays |= with_prefix("learner", weights)
         groups = {"elite": population.elite, "hall_of_fame": population.hall_of_fame, "finalists": state.finalists}
         return arrays, record | {name: [str(pipeline) for pipeline in group] for name, group in groups.items()}
 
     def restore(self, state: State) -> None:
-        arrays, record = state
+        (arrays, record), source = state, self.workspace.folder / CHECKPOINT_FILE
         groups = {name: tuple(map(Pipeline.parse, record[name])) for name in ("elite", "hall_of_fame", "finalists")}
         trials = {text: (seen, fitness) for text, (seen, fitness) in record.get("plugin_trials", {}).items()}
         searched = groups["elite"], arrays["scores"], groups["hall_of_fame"], tuple(record["tried"]), trials
         self.recipe.state = RecipeState(
-            policy=unpack(under_prefix("policy", arrays), record["policy"], self.workspace.folder / CHECKPOINT_FILE),
+            policy=unpack(under_prefix("policy", arrays), record["policy"], source),
             steps_done=int(record["steps_done"]),
             targets=under_prefix("targets", arrays),
             population=Population(*searched),
             finalists=groups["finalists"],
             table=arrays["table"],
             validated=arrays["validated"],
+            experience=Experience(**under_prefix("experience", arrays)),
+            values=[values for fold in range(FOLDS) if (values := under_prefix(f"values {fold}", arrays))],
+            iterations=int(record.get("iterations", 0)),
+            learner=unpack(under_prefix("learner", arrays), record["learner"], source).designer
+            if "learner" in record
+            else None,
             history=record["history"],
         )
         start, scales = self.recipe.start, self.recipe.state.policy.designer.scales
@@ -133,14 +148,14 @@ class DesignerTrainer:
 
 
 def _planned(options: DesignerOptions) -> tuple[DesignerOptions, Sizes]:
-    """The stages and their sizes. A training that has begun keeps its controller stage, rounds and finalists."""
+    """The stages and their sizes. A training keeps its controller stage and rounds; one of 0.2.0 keeps all sizes."""
     kept = kept_settings(options.out)
     if options.stages == DEFAULT_STAGES and (options.controller_effort or "controller" in kept.get("stages", ())):
         options = replace(options, stages=(*DEFAULT_STAGES, "controller"))
     rounds = options.rounds or (2 if options.policy is None else 1)
     begun = kept.get("sizes", {})
     sizes = Sizes.of(options, min(rounds, begun.get("rounds", rounds)))
-    return replace(options, rounds=rounds), replace(sizes, finalists=begun.get("finalists", sizes.finalists))
+    return replace(options, rounds=rounds), Sizes(**begun) if "starting point" in kept else sizes
 
 
 def _starting_policy(options: DesignerOptions) -> tuple[Policy, tuple[str, ...]]:
@@ -185,13 +200,17 @@ def _settings(options: DesignerOptions, sizes: Sizes, start: Policy) -> dict[str
     # 0.2.0 knew fewer operators, so its digest cannot match. From nothing, the other settings decide the start.
     if options.policy is None and (earlier := kept_settings(options.out).get("starting point")):
         origin = {"starting point": earlier}
-    return {
-        "seed": options.seed,
-        "stages": sorted(set(options.stages)),
-        "policy": options.policy and Path(options.policy).name,
-        "problems": options.problems and _described(options.problems),
-        "budget": options.budget,
-        "plugins": [_described(path) for path in options.plugin],
-        "pipelines": options.pipeline,
-        "sizes": asdict(sizes),
-    } | origin
+    return (
+        {
+            "seed": options.seed,
+            "stages": sorted(set(options.stages)),
+            "policy": options.policy and Path(options.policy).name,
+            "problems": options.problems and _described(options.problems),
+            "budget": options.budget,
+            "plugins": [_described(path) for path in options.plugin],
+            "pipelines": options.pipeline,
+            "sizes": asdict(sizes),
+        }
+        | origin
+        | ({"blind": True} if options.blind else {})
+    )

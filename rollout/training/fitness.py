@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...agents.controller.hindsight import Hindsight, look_back
-from ...agents.designing import sample_features
+from ...agents.designing import Designing, sample_features
+from ...agents.policy import Policy
 from ...operators import Pipeline
-from ...operators.engine.episode import run_episode
+from ...operators.engine.problem_episode import run_episode
 from ...operators.engine.sample import take_sample
 from ...operators.plugins.features import Feature, plugin_features
 from ...problems.arrays import Floats
@@ -23,6 +25,8 @@ from ..cluster import Pool
 MISS_IN_BUDGETS = 3.0
 # Reaching a target sooner than either of these earns no more.
 FLOOR_PER_VARIABLE, FLOOR_IN_BUDGETS = 10, 0.25
+# Where a search ends unsolved, each factor e of its final error counts this much, within these errors.
+FINAL_WEIGHT, FINAL_ERRORS = 0.1, (1e-2, 1e6)
 COST_PER_OPERATOR = 0.0005  # enough to shed operators that do nothing
 
 # In units of `work`: a chunk dwarfs the cost of sending it, and is short enough to keep every worker busy.
@@ -43,6 +47,7 @@ class Case:
     budget: int
     seed: int
     targets: Floats  # the costs to reach
+    optimum: float | None = None  # if the final error counts too
 
     @property
     def work(self) -> float:
@@ -67,23 +72,45 @@ class Trial(NamedTuple):
     controller: Any = None
 
 
-def fitness(case: Case, pipeline: Pipeline, trace: Trace) -> float:
+def fitness(case: Case, pipeline: Pipeline, trace: Trace, end: int | None = None) -> float:
     """The log speed-up over a search that misses every target, so a gain of 0.1 saves a tenth of the evaluations.
 
-    Above the floor this is `area * log(budget / dim) + reached * log(MISS_IN_BUDGETS)`.
+    Above the floor this is `area * log(budget / dim) + reached * log(MISS_IN_BUDGETS)`, and a term for the final
+    error. An `end` before the budget takes its place, and leaves that term out.
     """
-    miss = MISS_IN_BUDGETS * case.budget
-    charged = np.clip(trace.hits(0.0, case.targets), case.floor, miss)
-    return float(np.log(miss / charged).mean()) - COST_PER_OPERATOR * len(pipeline.operator_names())
+    end, hits = end or case.budget, trace.hits(0.0, case.targets)
+    charged = np.where(hits <= end, np.maximum(hits, case.floor), MISS_IN_BUDGETS * end)
+    score = np.log(MISS_IN_BUDGETS * end / charged).mean() - COST_PER_OPERATOR * len(pipeline.operator_names())
+    if case.optimum is not None and end == case.budget:
+        error = np.clip(trace.costs.min(initial=np.inf) - case.optimum, *FINAL_ERRORS)
+        score -= FINAL_WEIGHT * np.log(error / FINAL_ERRORS[0])
+    return float(score)
+
+
+@contextmanager
+def naming_failures(case: Case, method: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Training stops: a failure must not pass as a poor score.
+        error.add_note(f"on {case.problem.name!r} with budget {case.budget} and seed {case.seed}: {method}")
+        raise
 
 
 def _trace(trial: Trial) -> Trace:
     case, problem = trial.case, trial.case.fresh_problem()
-    try:
+    with naming_failures(case, trial.pipeline):
         return run_episode(problem, trial.pipeline, case.budget, case.seed, controller=trial.controller).trace
-    except Exception as error:  # Training stops: a failure must not pass as a poor score.
-        error.add_note(f"on {case.problem.name!r} with budget {case.budget} and seed {case.seed}: {trial.pipeline}")
-        raise
+
+
+def _play(case: Case, policy: Policy, added: Sequence[Feature]) -> tuple[float, Pipeline]:
+    designing, problem = Designing(policy.designer, case.budget, added), case.fresh_problem()
+    with naming_failures(case, "the policy"):
+        sample = take_sample(problem, case.budget, case.seed)
+        first, controller, redesign = designing.first(sample), policy.controller, designing.redesign
+        outcome = run_episode(
+            problem, first, case.budget, case.seed, sample=sample, controller=controller, redesign=redesign
+        )
+    return fitness(case, first, outcome.trace), outcome.pipeline or first
 
 
 def _fitness(trial: Trial) -> float:
@@ -121,6 +148,12 @@ class Scorer:
         """The fitness (pipelines, cases) of every pipeline on every case."""
         trials = [Trial(case, pipeline, controller) for case in cases for pipeline in pipelines]
         return self.fitness(trials).reshape(len(cases), len(pipelines)).T
+
+    def play(self, policy: Policy, cases: Sequence[Case]) -> tuple[Floats, list[Pipeline]]:
+        """The policy's fitness on each case, and the pipeline that it wrote, with all of its stages."""
+        self.episodes += len(cases)
+        played = self.map(_play, cases, [case.work for case in cases], self.pool.share(policy), plugin_features())
+        return np.array([score for score, _ in played]), [pipeline for _, pipeline in played]
 
     def traces(self, trials: Sequence[Trial]) -> list[Trace]:
         return self._run(_trace, trials)

@@ -1,86 +1,136 @@
-"""Teaching the designer to write, for each problem, the finalists that suit it.
+"""Teaching the designer to write, in each state, the pipelines whose fitted values are highest."""
 
-One episode's score is mostly luck, and imitating each case's winner would favour erratic pipelines. So the table is
-smoothed first, by kernel ridge regression on the features, as strongly as cross-validation asks for.
-"""
-
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
-from scipy.linalg import solve
-from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from ...agents.designer.gradients import Learner
-from ...agents.policy import Designer
-from ...features.designer import DESIGNER_FEATURES, TRAIT_FEATURES
+from ...agents.designer.search_features import SEARCH_FEATURES
+from ...agents.designer.values import Singles, composition, fit_values, predict
+from ...agents.designing import designer_columns
+from ...agents.nn.storage import Arrays
+from ...agents.policy import Designer, input_names
+from ...features.designer import FACT_FEATURES, SAMPLE_FEATURES
 from ...operators.pipeline.text import Pipeline
-from ...problems.arrays import Floats
+from ...problems.arrays import Floats, Ints
+from ...problems.benchmarks.generator import stable_hash
+from ..cluster import Pool
+from .offers import offered
 
-FACT_COLUMNS = [DESIGNER_FEATURES.index(name) for name in ("log_dim", "log_budget_per_dim", *TRAIT_FEATURES)]
 FOLDS = 4
-MOST_FITTED = 4000  # cases; the fit is cubic in their number
-LANDSCAPE_WEIGHTS = (0.0, 0.5, 2.0)
-RIDGES = (1.0, 3.0, 10.0, 30.0, 100.0, 1e6)  # The last leaves each pipeline's mean alone.
-TEMPERATURE = 0.02  # in nats of speed-up
+STIFF_FROM = 10_000  # forked states
+TEMPERATURE = 0.01  # in nats of speed-up
+CAUTION = 0.5  # Deviations among the folds' values that a pipeline loses, since one that was seldom tried may mislead.
+# After the scouts of an open box a first sample can be too small for features, so some states are shown without them.
+UNSAMPLED_SHARE = 0.05
+BLIND_FEATURES = (*FACT_FEATURES, *SEARCH_FEATURES[:3])
+_NOT_OFFERED = 100.0
 
-BATCH = 48
-PEAK_RATE = 6e-3
+BATCH = 64
 WARM_UP_STEPS = 20
 
 
-def _kernel(a: Floats, b: Floats, landscape_weight: float) -> Floats:
-    """Similarity in size and traits alone, in each of the users' features, and in all. Both sides are standardised."""
-    facts = np.exp(-cdist(a[:, FACT_COLUMNS], b[:, FACT_COLUMNS], "sqeuclidean") / 8)
-    # Among all the features, one that a user brought for this very choice would hardly be noticed.
-    users = sum(
-        np.exp(-np.square(a[:, [column]] - b[:, column])) for column in range(len(DESIGNER_FEATURES), a.shape[1])
-    )
-    return np.asarray(facts + users + landscape_weight * np.exp(-cdist(a, b, "sqeuclidean") / (1.5 * a.shape[1])))
+@dataclass(frozen=True)
+class Experience:
+    """States of episodes, with the returns of the pipelines that were tried there. See `forks.States`."""
+
+    features: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    returns: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    designed: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    groups: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # A group is never on both sides of a fold.
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*(vars(part).values() for part in parts if len(part.groups)), strict=True)
+        return cls(*map(np.concatenate, columns))
 
 
-def _predict(between: Floats, within: Floats, gains: Floats, ridge: float) -> Floats:
-    means = gains.mean(axis=0)
-    return np.asarray(means + between @ solve(within + ridge * np.eye(len(within)), gains - means, assume_a="pos"))
+def group_of(name: str) -> int:
+    return stable_hash(name) >> 1
 
 
-def expected_gains(features: Floats, table: Floats, identities: Sequence[str]) -> Floats:
-    """Each pipeline's expected lead over the others (rows of the bounded `features`, pipelines).
+def _shown(features: Singles, blind: bool, rng: np.random.Generator) -> Singles:
+    names = np.array([*input_names(), *SEARCH_FEATURES, BLIND_FEATURES[0]])
+    unsampled = (rng.random((len(features), 1)) < UNSAMPLED_SHARE) & np.isin(names, SAMPLE_FEATURES)
+    return np.where(unsampled | (blind & ~np.isin(names, BLIND_FEATURES)), np.float32(0), features)
 
-    `table` (pipelines, cases) scores the first rows, whose problems `identities` names.
+
+def fitted_values(
+    experience: Experience,
+    repertoire: Sequence[Pipeline],
+    pool: Pool,
+    blind: bool,
+    narrow: bool,
+    rng: np.random.Generator,
+) -> tuple[list[Arrays], dict[str, float]]:
+    """One fit for each fold; and on the states that it held out, what its choice gains over some others.
+
+    A `narrow` class of problems shows large effects in few states, which the full penalties would hide.
     """
-    standard = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 0.05)
-    gains = (table - table.mean(axis=0)).T[:MOST_FITTED]
-    known = standard[: len(gains)]
-    folds = np.unique(identities[: len(gains)], return_inverse=True)[1] % FOLDS
-    splits = [(folds == fold, folds != fold) for fold in np.unique(folds) if (folds != fold).any()]
-    errors = {}
-    for weight in LANDSCAPE_WEIGHTS:
-        kernel = _kernel(known, known, weight)
-        for ridge in RIDGES[::-1]:  # A tie goes to the stiffest.
-            errors[weight, ridge] = sum(
-                np.square(_predict(kernel[out][:, kept], kernel[kept][:, kept], gains[kept], ridge) - gains[out]).sum()
-                for out, kept in splits
-            )
-    weight, ridge = min(errors, key=errors.__getitem__)
-    return _predict(_kernel(standard, known, weight), _kernel(known, known, weight), gains, ridge)
+    forked = np.isfinite(experience.returns).any(axis=1)
+    features, returns = _shown(experience.features[forked], blind, rng), experience.returns[forked]
+    groups = np.unique(experience.groups[forked], return_inverse=True)[1]
+    folds = (groups if len(np.unique(groups)) >= FOLDS else np.arange(len(groups))) % FOLDS
+    if len(folds) < 2:
+        return [], {}
+    seeds, shared = rng.integers(2**31, size=FOLDS).tolist(), [pool.share(array) for array in (features, returns)]
+    stiffness = min(math.sqrt(len(returns) / STIFF_FROM), 1.0) if narrow else 1.0
+    fits = [
+        (*shared, composition(repertoire), np.flatnonzero(folds != fold), seeds[fold], stiffness)
+        for fold in np.unique(folds)
+    ]
+    values = list(pool.map(fit_values, fits))
+    held_out = np.empty(returns.shape)
+    for fold, weights in enumerate(values):
+        held_out[folds == fold] = predict(weights, features[folds == fold])
+    rows, designed = np.arange(len(returns)), experience.designed[forked]
+    chosen = returns[rows, np.where(np.isfinite(returns), held_out, -np.inf).argmax(axis=1)]
+    rivals = {"mean": np.nanmean(returns, axis=1), "luckiest": np.nanmax(returns, axis=1)}
+    gains = {f"gain_over_{name}": float((chosen - rival).mean()) for name, rival in rivals.items()}
+    if (designed >= 0).any():
+        gains["gain_over_designer"] = float((chosen - returns[rows, designed])[designed >= 0].mean())
+    return values, gains
+
+
+def imitated_odds(
+    experience: Experience,
+    repertoire: Sequence[Pipeline],
+    values: Sequence[Arrays],
+    blind: bool,
+    loyalty: float,
+    rng: np.random.Generator,
+) -> tuple[Singles, Floats]:
+    """Each state's features, and each pipeline's odds there. The value of the designer's own gains `loyalty`."""
+    features = _shown(experience.features, blind, rng)
+    features[:, -1] = experience.features[-1, -1]  # Values are for what the latest designer would go on to do.
+    estimates: Floats = np.array([predict(weights, features) for weights in values])
+    estimates -= _NOT_OFFERED * ~offered(repertoire, features)
+    estimates -= np.take_along_axis(estimates, estimates.mean(axis=0).argmax(axis=1)[None, :, None], 2)
+    worth = estimates.mean(axis=0) - CAUTION * estimates.std(axis=0)
+    worth += loyalty * (experience.designed[:, None] == np.arange(worth.shape[1]))
+    return features[:, :-1], softmax(worth / TEMPERATURE, axis=1)
 
 
 def imitate(
     designer: Designer,
-    features: Floats,
-    choices: Sequence[Sequence[Pipeline]],
-    gains: Floats,
+    features: Singles,
+    odds: Floats,
+    repertoire: Sequence[Pipeline],
     steps: int,
+    rate: float,
     rng: np.random.Generator,
     report: Callable[[int, dict[str, float]], None],
 ) -> Designer:
-    """For each row of features, imitate its `choices` with weights that rise steeply with their `gains`."""
-    weights = softmax(gains / TEMPERATURE, axis=1)
-    learner = Learner(designer, PEAK_RATE)
+    """For each row of `features`, it learns to write the `repertoire`'s pipelines with these `odds`."""
+    inputs, learner = designer_columns(designer, features), Learner(designer, rate)
     for step in range(steps):
-        learner.descent.set_rate(PEAK_RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps))
+        learner.descent.set_rate(rate * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps))
         rows = rng.integers(len(features), size=BATCH)
-        pipelines = [choices[row][rng.choice(weights.shape[1], p=weights[row])] for row in rows]
-        report(step, {"loss": learner.imitate(features[rows], pipelines)})
-    return learner.designer()
+        choices = (odds[rows].cumsum(axis=1)[:, :-1] < rng.random((BATCH, 1))).sum(axis=1)
+        report(step, {"loss": learner.imitate(inputs[rows], [repertoire[choice] for choice in choices])})
+    drafts = [str(repertoire[choice]) for choice in np.argsort(-odds.sum(axis=0), kind="stable")]
+    return replace(learner.designer(), drafts=tuple(drafts))

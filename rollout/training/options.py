@@ -65,11 +65,13 @@ class DesignerOptions(Options):
     pipeline: tuple[str, ...] = ()
     """Further pipelines for the search to start from, beside the presets."""
     effort: float | None = None
-    """Scales the number of episodes; 1 is about 48,000 (default: 1, or 0.1 with --policy)."""
+    """Scales the number of episodes; 1 is about 200,000 with forks (default: 1, or 0.1 with --policy)."""
     stages: tuple[Stage, ...] = DEFAULT_STAGES
     """The stages to go through. `--stages search` only finds the best fixed pipeline."""
     rounds: int | None = None
     """How often the stages after imitate alternate (default: 2, or 1 with --policy). Raise it to extend a training."""
+    blind: bool = False
+    """Show the designer only dimension, budget and kind of problem: a rival that measures what the features add."""
     schedule_effort: float | None = None
     """The effort of this stage alone."""
     search_effort: float | None = None

@@ -11,9 +11,11 @@ from tqdm import tqdm
 from ...agents.controller.hindsight import Hindsight
 from ...agents.controller.priorities import fit_priorities
 from ...agents.designer.decoder import syntax_of
+from ...agents.designer.search_features import SEARCH_FEATURES
 from ...agents.designer.vocabulary import presets
 from ...agents.designing import bounded_features, design
-from ...agents.policy import Policy, with_scales
+from ...agents.nn.storage import Arrays
+from ...agents.policy import Designer, Policy, extended, with_scales
 from ...operators.engine.seeds import episode_seed
 from ...operators.pipeline.presets import MIXES
 from ...operators.pipeline.text import Pipeline
@@ -24,12 +26,12 @@ from ...problems.problem import Problem
 from .cases import Cases, reference_targets, split_cases
 from .controller import ControllerTrainer
 from .fitness import Case, Scorer, Trial
-from .imitation import expected_gains, imitate
+from .forks import Forking, fork_episode
+from .imitation import BLIND_FEATURES, Experience, fitted_values, group_of, imitate, imitated_odds
 from .loop import train
-from .mutation import Mutator
+from .offers import offered
 from .options import ControllerEvolution, DesignerOptions
 from .pipeline_search import PipelineSearch, Population
-from .policy_gradient import reinforce
 from .sizes import Sizes
 from .verdicts import Gain, Jury
 from .workspace import Workspace
@@ -37,8 +39,12 @@ from .workspace import Workspace
 TABLE_PARTS = 4  # A checkpoint follows each.
 FEATURES_PER_TABLE_CASE = 4  # Features cost no episode, and more of them keep the network from learning cases by heart.
 STARTING_DESIGNS = 4
-MUTATED_MIXES = 0.5
 SCALE_CASES = 200
+FINALISTS_FORKED = 5
+FORKS_WORK = 3000  # times the root of an episode's
+FIRST_RATE, LATER_RATE = 6e-3, 4e-3  # of imitation
+QUICK_IMITATION = 0.25  # of its steps, within a round
+LOYALTY = 0.05  # In fine-tuning, the nats of speed-up that a change of design must promise.
 VERDICTS = "verdicts"
 
 Step = tuple[str, Callable[[], Policy | None]]  # its name, and what to do; that returns any policy to validate
@@ -57,8 +63,13 @@ class RecipeState:
     targets: dict[str, Floats] = field(default_factory=dict)
     population: Population = field(default_factory=lambda: Population((), _nothing(), (), ()))
     finalists: tuple[Pipeline, ...] = ()
-    table: Floats = field(default_factory=_nothing)  # (finalists, and the starting policy if any; cases)
+    table: Floats = field(default_factory=_nothing)  # (finalists, cases)
     validated: Floats = field(default_factory=_nothing)  # the policy's fitness on each validation case
+    # Of the `reinforce` stage.
+    experience: Experience = field(default_factory=Experience)
+    values: list[Arrays] = field(default_factory=list)
+    iterations: int = 0
+    learner: Designer | None = None  # in the middle of a round
     history: dict[str, Any] = field(default_factory=lambda: {"episodes": {}, "seconds": {}, "validation": []})
 
 
@@ -116,11 +127,6 @@ class Recipe:
     def _streams(self) -> list[Cases]:
         return split_cases(self.own_problems, self.options.seed, self.state.targets)
 
-    def _policy_fitness(self, policy: Policy, cases: Sequence[Case]) -> tuple[Floats, list[Pipeline]]:
-        pipelines = design(policy, self.scorer.features(cases))
-        trials = [Trial(case, pipeline, policy.controller) for case, pipeline in zip(cases, pipelines, strict=True)]
-        return self.scorer.fitness(trials), pipelines
-
     def _starters(self) -> list[Pipeline]:
         designs = []
         if self._tuning:
@@ -131,18 +137,24 @@ class Recipe:
         return [pipeline for pipeline in dict.fromkeys(expressed) if pipeline is not None]
 
     def _schedule_mixes(self) -> None:
-        """A first controller, so that the search judges each pipeline as it will be run."""
+        """A first controller, so that the search judges each pipeline as it will be run. Zeros, if those do better."""
         rng = self._rng("schedule")
-        mutator = Mutator(syntax_of(self.start.designer.tokens), presets(), rng)
+        mixes = [mix for mix in map(Pipeline.parse, MIXES) if len(mix.islands) > 1]
 
-        def variants(cases: Sequence[Case]) -> list[Pipeline]:
-            mixes = [Pipeline.parse(MIXES[row % len(MIXES)]) for row in range(len(cases))]
-            return [mutator.mutate(mix) if rng.random() < MUTATED_MIXES else mix for mix in mixes]
+        def drawn(cases: Sequence[Case]) -> list[Pipeline]:
+            return [mixes[rng.choice(np.flatnonzero(row))] for row in offered(mixes, self.scorer.features(cases))]
 
-        self.state.policy = self._scheduled(0, variants)
+        policy, cases = self._scheduled(0, drawn), self._streams[1].take("schedule", self.sizes.validation)
+        zeros = {name: weights * (name == "hidden") for name, weights in (policy.controller or {}).items()}
+        pairs = list(zip(cases, drawn(cases), strict=True))
+        fitted, plain = (
+            self.scorer.fitness([Trial(*pair, own) for pair in pairs]) for own in (policy.controller, zeros)
+        )
+        tqdm.write(f"schedule: speed-up {Gain.of(fitted - plain, cases)} on mixes of islands")
+        self.state.policy = policy if fitted.mean() >= plain.mean() else replace(policy, controller=zeros)
 
     def _schedule_designs(self, number: int) -> Policy:
-        return self._scheduled(number, lambda cases: design(self.state.policy, self.scorer.features(cases)))
+        return self._scheduled(number, lambda cases: self.scorer.play(self.state.policy, cases)[1])
 
     def _scheduled(self, number: int, pipelines_for: Callable[[Sequence[Case]], list[Pipeline]]) -> Policy:
         """Each fit sees the episodes of the last two controllers, so that it corrects their own mistakes."""
@@ -171,7 +183,7 @@ class Recipe:
             self.state.finalists = population.elite[: max(2 * self.sizes.finalists // 5, 1)]
 
     def _fill_table(self, part: int) -> None:
-        """Score the finalists, and the starting policy, on cases that the search never saw."""
+        """Score the finalists on cases that the search never saw."""
         state = self.state
         if not part:
             state.finalists = tuple(dict.fromkeys([*state.finalists, *state.population.hall_of_fame]))
@@ -179,14 +191,12 @@ class Recipe:
         first, last = (self.sizes.table * end // TABLE_PARTS for end in (part, part + 1))
         cases = self._streams[0].take("table", last - first, first)
         columns = self.scorer.table(state.finalists, cases, state.policy.controller)
-        if self._tuning:
-            columns = np.vstack([columns, self._policy_fitness(self.start, cases)[0]])
         state.table = np.hstack([state.table, columns]) if part else columns
         if part == TABLE_PARTS - 1:
             self._rank_finalists()
 
     def _rank_finalists(self) -> None:
-        table = self.state.table[: len(self.state.finalists)]
+        table = self.state.table
         ranking = [
             {"pipeline": str(pipeline), "fitness": float(scores.mean())} | _speed_up(scores - table[0])
             for pipeline, scores in sorted(
@@ -198,17 +208,28 @@ class Recipe:
         self.workspace.board.text("search/finalists", "\n".join(lines))
         tqdm.write("\n".join(["The best fixed pipelines, with their speed-up over the best starting one:", *lines[:3]]))
 
+    def _group(self, case: Case) -> int:
+        return group_of(case.problem.family if self.own_problems is None else case.problem.identity)
+
     def _imitate(self) -> Policy:
+        """A designer of first designs alone, from the table."""
+        state, designer, rng = self.state, self.start.designer, self._rng("imitate")
         cases = self._streams[0].take("table", FEATURES_PER_TABLE_CASE * self.sizes.table)
-        features = self.scorer.features(cases)
-        identities = [case.problem.identity for case in cases]
-        gains = expected_gains(bounded_features(self.start.designer, features), self.state.table, identities)
-        choices = [self.state.finalists] * len(cases)
-        if self._tuning:
-            choices = [(*self.state.finalists, own) for own in design(self.start, features)]
-        report, steps = partial(self.workspace.log, "imitate"), self.sizes.imitation_steps
-        designer = imitate(self.start.designer, features, choices, gains, steps, self._rng("imitate"), report)
-        return replace(self.state.policy, designer=designer)
+        features = np.pad(
+            bounded_features(designer, self.scorer.features(cases)), [(0, 0), (0, len(SEARCH_FEATURES) + 1)]
+        )
+        returns = np.full((len(cases), len(state.finalists)), np.nan, np.float32)
+        returns[: self.sizes.table] = state.table.T
+        groups = np.array(list(map(self._group, cases)))
+        experience = Experience(features.astype(np.float32), returns, np.full(len(cases), -1), groups)
+        values, _ = fitted_values(
+            experience, state.finalists, self.scorer.pool, self.options.blind, self.own_problems is not None, rng
+        )
+        unseen = {*designer.features} - {*BLIND_FEATURES} if self.options.blind else ()
+        designer = designer.without(*SEARCH_FEATURES, *unseen)
+        steps, report = self.sizes.imitation_steps // 2 or 1, partial(self.workspace.log, "imitate")
+        odds = imitated_odds(experience, state.finalists, values, self.options.blind, 0.0, rng)
+        return replace(state.policy, designer=imitate(designer, *odds, state.finalists, steps, FIRST_RATE, rng, report))
 
     def _evolve(self, number: int) -> Policy:
         """A training of the controller, in a folder of its own."""
@@ -226,11 +247,51 @@ class Recipe:
         self.scorer.episodes += options.generations * options.population * options.episodes
         return trainer.policy_with(best)
 
-    def _reinforce(self, number: int) -> Policy:
-        size, updates = self.sizes.update_cases, range((number - 1) * self.sizes.updates, number * self.sizes.updates)
-        batches = ((update, self._streams[0].take("reinforce", size, update * size)) for update in updates)
-        report = partial(self.workspace.log, "reinforce")
-        return reinforce(self.state.policy, batches, self.scorer, self._rng("reinforce", number), report)
+    def _with_all_tokens(self, designer: Designer) -> Designer:
+        """One from a checkpoint of version 1 lacks the newer operators and features."""
+        return extended(designer, self.options.seed, map(Pipeline.parse, self.options.pipeline))
+
+    def _repertoire(self) -> list[Pipeline]:
+        """What forks choose among: the starting policy's pipelines or else the mixes, and the best of the search."""
+        texts = [*(self.start.designer.drafts or MIXES), *self.options.pipeline]
+        texts += [row["pipeline"] for row in self.state.history.get("finalists", ())[:FINALISTS_FORKED]]
+        expressed = map(syntax_of(self.start.designer.tokens).express, map(Pipeline.parse, texts))
+        return [pipeline for pipeline in dict.fromkeys(expressed) if pipeline is not None]
+
+    def _reinforce(self, number: int) -> Policy | None:
+        """One iteration: fork the latest designer's episodes, fit values to all forks so far, and imitate them.
+
+        The step is repeated while `state.learner` holds that designer.
+        """
+        state, sizes, repertoire, rng = (
+            self.state,
+            self.sizes,
+            self._repertoire(),
+            self._rng("reinforce", self.state.iterations),
+        )
+        policy = replace(state.policy, designer=state.learner or self._with_all_tokens(state.policy.designer))
+        cases = self._streams[0].take("reinforce", sizes.update_cases, state.iterations * sizes.update_cases)
+        forking = self.scorer.pool.share(Forking(policy, repertoire, state.values, plugin_features()))
+        found = self.scorer.map(fork_episode, cases, [FORKS_WORK * case.work**0.5 for case in cases], forking)
+        parts = [
+            Experience(features, returns, np.array(designed, np.int64), np.full(len(designed), self._group(case)))
+            for case, (features, returns, designed) in zip(cases, found, strict=True)
+        ]
+        self.scorer.episodes += len(cases) + sum(int(np.isfinite(part.returns).sum()) for part in parts)
+        state.experience, state.iterations = Experience.joined([state.experience, *parts]), state.iterations + 1
+        state.values, gains = fitted_values(
+            state.experience, repertoire, self.scorer.pool, self.options.blind, self.own_problems is not None, rng
+        )
+        self.workspace.log("reinforce", state.iterations, gains | {"states": len(state.experience.groups)})
+        last, designer = state.iterations % sizes.updates == 0, policy.designer
+        if state.values:
+            steps = max(round(sizes.imitation_steps * (1 if last else QUICK_IMITATION)), 1)
+            odds = imitated_odds(
+                state.experience, repertoire, state.values, self.options.blind, LOYALTY * self._tuning, rng
+            )
+            designer = imitate(designer, *odds, repertoire, steps, LATER_RATE, rng, lambda *_: None)
+        state.learner = None if last else designer
+        return replace(policy, designer=designer) if last else None
 
     def _judge_plugins(self, number: int) -> Policy | None:
         """On held-out cases that chose nothing so far. A feature stays only if its gain is shown."""
@@ -250,7 +311,7 @@ class Recipe:
         """
         state, entries = self.state, self.state.history["validation"]
         cases = self._streams[1].take("validation", self.sizes.validation)
-        scores, pipelines = self._policy_fitness(policy, cases)
+        scores, pipelines = self.scorer.play(policy, cases)
         fitness, gains = float(scores.mean()), scores - (state.validated if entries else scores)
         gain = Gain.of(gains, cases)
         kept = not entries or name.startswith(VERDICTS) or (gain.shown if self._tuning else gain.speed_up >= 1)

@@ -24,7 +24,7 @@ class Sizes:
     imitation_steps: int
     controller_generations: int  # in each round
     controller_population: int
-    updates: int  # of policy gradient, in each round
+    updates: int  # iterations of `reinforce`, in each round
     update_cases: int
     validation: int  # cases
     rounds: int  # that share the effort; any further ones are as large
@@ -37,18 +37,18 @@ class Sizes:
         imitate, controller = options.imitate_effort or effort, options.controller_effort or effort
         reinforce = options.reinforce_effort or effort
         return cls(
-            hindsight_rounds=_scaled(5, schedule, 0.25, 1),
-            hindsight_cases=_scaled(700, schedule, 0.75, 2),
-            generations=_scaled(6, search, 0.45, 1),
-            children=_scaled(24, search, 0.2, 2),
-            window=_scaled(256, search, 0.35, 4),
-            finalists=_scaled(16, search, 0.2, 2),
-            table=_scaled(1000, search, 0.8, 4),
-            imitation_steps=_scaled(1000, imitate, 0.25, 1),
+            hindsight_rounds=_scaled(4, schedule, 0.25, 1),
+            hindsight_cases=_scaled(400, schedule, 0.75, 2),
+            generations=_scaled(5, search, 0.45, 1),
+            children=_scaled(20, search, 0.2, 2),
+            window=_scaled(160, search, 0.35, 4),
+            finalists=_scaled(12, search, 0.2, 2),
+            table=_scaled(300 if options.policy is None else 1000, search, 0.8, 4),
+            imitation_steps=_scaled(2000, imitate, 0.25, 1),
             controller_generations=_scaled(24 / rounds, controller, 0.7, 1),
             controller_population=2 * _scaled(64, controller, 0.3, 1),
-            updates=_scaled(16 / rounds, reinforce, 0.5, 1),
-            update_cases=_scaled(64, reinforce, 0.5, 2),
+            updates=_scaled(10 / rounds, reinforce, 0.35, 1),
+            update_cases=_scaled(1000, reinforce, 0.65, 2),
             validation=_scaled(600, effort, 0.6, 4),
             rounds=rounds,
         )

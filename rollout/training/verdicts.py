@@ -1,5 +1,6 @@
 """Whether a gain is shown, and a verdict on each plug-in that a training was given."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import stats
 
-from ...agents.designing import design
 from ...agents.policy import USERS, Policy
 from ...operators.pipeline.text import Pipeline, Step
 from ...operators.plugins.discovery import plugin_operators
@@ -53,7 +53,7 @@ class Jury:
     """Judges plug-ins on one set of cases. `policy` loses each feature whose gain is not shown."""
 
     def __init__(self, scorer: Scorer, cases: Sequence[Case], policy: Policy) -> None:
-        self.policy, self._scorer, self._cases, self._features = policy, scorer, cases, scorer.features(cases)
+        self.policy, self._scorer, self._cases = policy, scorer, cases
 
     def on_feature(self, name: str) -> Verdict:
         """The policy against itself without the feature."""
@@ -61,7 +61,7 @@ class Jury:
         if not self.policy.designer.reads(USERS + name):
             return verdict
         blind = replace(self.policy, designer=self.policy.designer.without(USERS + name))
-        ours, theirs = design(self.policy, self._features), design(blind, self._features)
+        ours, theirs = (self._scorer.play(policy, self._cases)[1] for policy in (self.policy, blind))
         gain = self._gain(ours, theirs)
         self.policy = self.policy if gain.shown else blind
         changed = sum(first != second for first, second in zip(ours, theirs, strict=True))
@@ -73,8 +73,9 @@ class Jury:
         Its side is the designs that use it; if none does, the best pipeline that was found with it.
         """
         trials = sorted(population.plugin_trials, key=population.plugin_trials.__getitem__, reverse=True)
-        designs = design(self.policy, self._features)
-        designed = sorted(dict.fromkeys(designs), key=designs.count, reverse=True)
+        designs = self._scorer.play(self.policy, self._cases)[1]
+        stages = Counter(Pipeline(own.sample, stage.islands) for own in designs for stage in own.stages)
+        designed = [pipeline for pipeline, _ in stages.most_common()]
         found = dict.fromkeys([*finalists, *population.hall_of_fame, *map(Pipeline.parse, trials), *designed])
         having = [pipeline for pipeline in found if name in pipeline.operator_names()]
         lacking = [pipeline for pipeline in found if name not in pipeline.operator_names()]
@@ -88,7 +89,7 @@ class Jury:
             others = {declared.name for declared in plugin_operators()} - set(having[0].operator_names())
             lacking.sort(key=lambda pipeline: not others.isdisjoint(pipeline.operator_names()))
         ours = designs if uses else [having[0]] * len(designs)
-        gain = self._gain(ours, [lacking[0] if name in pipeline.operator_names() else pipeline for pipeline in ours])
+        gain = self._gain(ours, [_replaced(pipeline, name, lacking[0]) for pipeline in ours])
         best = next(pipeline for pipeline in [*(designed if uses else ()), *having] if pipeline in having)
         return verdict | {"with": str(best), "without": str(lacking[0])} | gain._asdict()
 
@@ -98,6 +99,15 @@ class Jury:
         gains = np.zeros(len(ours))
         gains[differing] = np.subtract(*self._scorer.fitness(trials).reshape(2, -1))
         return Gain.of(gains, self._cases)
+
+
+def _replaced(pipeline: Pipeline, name: str, other: Pipeline) -> Pipeline:
+    """With the other's islands in each stage that has the operator."""
+    first, *later = (
+        stage._replace(islands=other.islands) if any(_has(island, name) for island in stage.islands) else stage
+        for stage in pipeline.stages
+    )
+    return Pipeline(pipeline.sample, first.islands, tuple(later))
 
 
 def _has(island: Sequence[Step], name: str) -> bool:

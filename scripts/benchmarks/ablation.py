@@ -1,21 +1,21 @@
 """What each learned part is worth, on test families that training never sees.
 
     python scripts/benchmarks/ablation.py
+    python scripts/benchmarks/ablation.py --suites bbob --dims 40 --budget 2000D --rivals FILE --no-parts
 
 Intervals are 95%, over problems.
 """
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import optloom
 import tyro
-from optloom.agents.designing import design, sample_features
+from optloom.agents.designer.search_features import SEARCH_FEATURES
 from optloom.agents.policy import Policy, load_policy
-from optloom.operators.engine.episode import run_episode
-from optloom.operators.engine.sample import take_sample
+from optloom.operators.engine.problem_episode import run_episode
 from tables import Hits, checked_run, print_table, show
 
 TIMED_PROBLEMS = 40
@@ -26,18 +26,18 @@ class Options:
     suites: tuple[str, ...] = ("wide-test", "generated")
     policy: str = "default"
     """A weights file or a training folder."""
+    rivals: tuple[str, ...] = ()
+    """Other policies, such as one from `optloom train --blind`, or an earlier release's."""
+    parts: bool = True
+    """Whether to run the policy without each of its parts, and `portfolio`."""
+    dims: tuple[int, ...] = ()
+    budget: str | None = None
     count: int | None = None
     """Problems of each suite; by default all."""
     repeats: int = 1
     seed: int = 1
     workers: int | None = None
     """Processes; 0 runs in this one."""
-
-
-def blind_pipeline(policy: Policy, problems: Sequence[optloom.Problem], seed: int) -> optloom.Pipeline:
-    """What the designer writes for every problem once each feature is replaced by its mean."""
-    features = [sample_features(take_sample(problem, problem.budget, seed), problem.budget) for problem in problems]
-    return design(policy, np.mean(features, axis=0, keepdims=True))[0]
 
 
 def controller_time(policy: Policy, problems: Sequence[optloom.Problem]) -> str:
@@ -58,30 +58,37 @@ def controller_time(policy: Policy, problems: Sequence[optloom.Problem]) -> str:
 
 
 def ablate(suite: str, policy: Policy, options: Options) -> None:
-    problems = optloom.suite(suite, count=options.count, seed=options.seed)
-    variants = {
-        "policy": {},
-        "no features": {"pipeline": blind_pipeline(policy, problems, options.seed), "controller": True},
-        "no controller": {"controller": False},
-        "no designer (`portfolio`, steered)": {"pipeline": "portfolio", "controller": True},
-        "untrained designer": {"policy": "untrained", "controller": False},
+    problems = optloom.suite(suite, count=options.count, dims=options.dims or None, seed=options.seed)
+    parts = {
+        "first design only": {"policy": replace(policy, designer=policy.designer.without(*SEARCH_FEATURES))},
+        **({"no controller": {"controller": False}} if policy.controller else {}),
         "`portfolio`": {"pipeline": "portfolio"},
-        "`de`": {"pipeline": "de"},
     }
-    if policy.controller is None:
-        variants["no features"]["controller"] = False
-        del variants["no controller"], variants["no designer (`portfolio`, steered)"]
-    shared = {"policy": policy, "repeats": options.repeats, "seed": options.seed, "workers": options.workers}
+    variants = {"policy": {}} | (parts if options.parts else {}) | {name: {"policy": name} for name in options.rivals}
+    shared = {"policy": policy} | {name: getattr(options, name) for name in ("repeats", "seed", "workers", "budget")}
     runs = {name: checked_run(problems, **shared | changes) for name, changes in variants.items()}
     full = Hits.of(runs["policy"])
     rows = []
     for name, results in runs.items():
         hits = Hits.of(results)
         measures = show(hits.reached(), 3), show(hits.area(), 3), "" if name == "policy" else show(full.speed_up(hits))
-        rows.append([name, *measures, f"{results.reward.mean():.3f}", len(set(results.pipelines.flat))])
-    header = ["Variant", "Reached", "Area", "The policy's speed-up over it", "Reward", "Distinct pipelines"]
+        rows.append(
+            [
+                name,
+                *measures,
+                f"{results.reward.mean():.3f}",
+                len(
+                    {
+                        design.split(": ")[-1].removeprefix("lhs | ")
+                        for text in results.pipelines.flat
+                        for design in text.split(" ; ")
+                    }
+                ),
+            ]
+        )
+    header = ["Variant", "Reached", "Area", "The policy's speed-up over it", "Reward", "Distinct designs"]
     print_table(f"{suite}, {len(problems)} problems", header, rows)
-    if policy.controller is not None:
+    if policy.controller is not None and options.parts:
         print(controller_time(policy, problems), end="\n\n")
 
 

@@ -22,7 +22,7 @@ from tables import print_table
 
 EACH_EPISODE = [
     (Evaluations, "record"),
-    (designing._Recording, "__call__"),  # with the choice itself, which is made anyway
+    (designing, "choices_of"),
     (designing, "Design"),
     (tasks, "pack_designs"),
     (tasks, "pack_islands"),

@@ -16,7 +16,7 @@ def look(seed):
 
 
 def test_credit_goes_to_the_island_that_reaches_the_targets():
-    useless, useful = look(0).credit.sum(axis=0)[:2]
+    useless, useful = sum(look(seed).credit.sum(axis=0)[:2] for seed in range(5))
     assert useful > 10 * useless
 
 

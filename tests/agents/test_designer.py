@@ -10,7 +10,7 @@ from optloom.agents.designer.gradients import Learner
 from optloom.agents.designer.network import HEADS, LAYERS, TOKEN_WEIGHTS, WIDTH, Transformer
 from optloom.agents.designer.vocabulary import presets
 from optloom.agents.designing import design, network_inputs, write_pipelines
-from optloom.agents.nn.decoding import group_advantages, sampler
+from optloom.agents.nn.decoding import sampler
 from optloom.agents.nn.optimizer import one_torch_thread
 from optloom.agents.policy import Policy, extended, load_policy, untrained_designer
 from optloom.features import DESIGNER_FEATURES
@@ -162,27 +162,17 @@ def test_bad_features_are_refused(bad):
         design(load_policy("untrained"), bad)
 
 
-def test_imitation_then_policy_gradient_learn_what_each_problem_wants():
-    rng, learner = np.random.default_rng(0), Learner(untrained_designer(), 1e-2)
-    for step in range(60):
-        learner.imitate(features(16, step), [CMA, BFGS] * 8)
-    anchor = learner.designer()
-    assert sum(pipeline in (CMA, BFGS) for pipeline in samples(anchor, 100)) > 50
+def test_imitation_learns_what_each_problem_wants():
+    designer = untrained_designer()
+    learner = Learner(designer, 1e-2)
 
-    def is_right(rows, pipelines):
-        return np.array(
-            [pipeline == (CMA if row[0] > 0 else BFGS) for row, pipeline in zip(rows, pipelines, strict=True)]
-        )
+    def wanted(rows):
+        return [CMA if row[0] > 0 else BFGS for row in rows]
 
-    learner = Learner(anchor, 2e-3)
-    for step in range(30):
-        rows = features(24, 100 + step).repeat(4, axis=0)
-        pipelines = write_pipelines(learner.designer(), rows, sampler(rng))
-        advantages = group_advantages(is_right(rows, pipelines).reshape(-1, 4).astype(float)).ravel()
-        learner.reinforce(rows, pipelines, advantages, anchor, pull=0.05)
+    for step in range(100):
+        learner.imitate(network_inputs(designer, features(24, step)), wanted(features(24, step)))
     unseen = features(200, 999)
-    assert is_right(unseen, design(Policy(anchor), unseen)).mean() < 0.65
-    assert is_right(unseen, design(Policy(learner.designer()), unseen)).mean() > 0.8
+    assert np.mean(np.equal(wanted(unseen), design(Policy(learner.designer()), unseen))) > 0.8
 
 
 def test_designing_does_not_import_torch():

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def test_all_shipped_weights_have_a_checksum():
 @pytest.mark.parametrize(
     ("source", "load"),
     [
-        (DEFAULT_WEIGHTS, load_policy),
+        (Path(__file__).with_name("policy-v1.safetensors"), load_policy),
         (DEFAULT_WEIGHTS.with_stem("cvrp"), load_route_policy),
         (DEFAULT_WEIGHTS.with_stem("trees"), load_tree_policy),
     ],

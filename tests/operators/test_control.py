@@ -43,16 +43,16 @@ def test_each_kind_of_head_changes_the_search(head):
 
 
 def test_the_compiled_network_equals_a_numpy_one():
-    rng, layout = np.random.default_rng(0), plan(PIPELINE)
+    rng = np.random.default_rng(0)
     weights = {name: rng.normal(0, 0.1, w.shape) for name, w in initial_weights(PIPELINE.operator_names(), 0).items()}
 
     def naive(observations):
         seen = np.column_stack([observations, np.ones(MAX_ISLANDS)])
         hidden = seen @ weights["hidden"].T
         inputs, actions = np.hstack([seen, hidden / (1 + abs(hidden))]), np.zeros((MAX_ISLANDS, MAX_CONTROLS))
-        for control, names in zip(layout.controls, layout.heads, strict=True):
-            head = np.mean([weights[name] for name in names], axis=0)
-            actions[control["lane"], control["column"]] = head @ inputs[control["lane"]]
+        for lane, chain in enumerate(PIPELINE.islands):
+            for column, names in enumerate(plan(chain).heads):
+                actions[lane, column] = np.mean([weights[name] for name in names], axis=0) @ inputs[lane]
         return actions
 
     np.testing.assert_allclose(run(weights, budget=500).trace.costs, run(naive, budget=500).trace.costs, rtol=1e-6)

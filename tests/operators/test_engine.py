@@ -45,7 +45,7 @@ def test_a_search_is_the_same_compiled_in_python_and_from_a_given_sample(preset)
     in_python = run(Problem(lambda x: problem.fun(x), [(-5, 5)] * 4), preset, 900)
     resumed = run(problem, preset, 900, sample=take_sample(problem, 900, 0))
     assert compiled.trace.costs.tolist() == in_python.trace.costs.tolist() == resumed.trace.costs.tolist()
-    assert compiled.trace.costs.tolist() != run(problem, preset, 900, seed=1).trace.costs.tolist()
+    assert compiled.trace.evaluations.tolist() != run(problem, preset, 900, seed=1).trace.evaluations.tolist()
 
 
 @pytest.mark.parametrize(

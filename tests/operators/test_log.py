@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from optloom import Pipeline, Problem
 from optloom.operators import Episode, take_sample
-from optloom.operators.engine.episode import problem_episode
 from optloom.operators.engine.evaluations import Evaluations
 from optloom.operators.engine.log import DONE, FAILED, NO_ISLAND, PENDING, TOLD
+from optloom.operators.engine.problem_episode import problem_episode
 from optloom.problems import Space
 
 SPACE = Space([(-5, 5)] * 3)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from optloom import Pipeline, Problem
-from optloom.operators.engine.episode import Episode, run_episode
+from optloom.operators.engine.episode import Episode
+from optloom.operators.engine.problem_episode import run_episode
 from optloom.operators.library.models.improvement import score
 from scipy import optimize, stats
 

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from optloom import Pipeline
-from optloom.operators.engine.episode import run_episode
+from optloom.operators.engine.problem_episode import run_episode
 from optloom.problems.benchmarks.practical import KINDS, PRACTICAL_DIMS, practical_problem
 from optloom.problems.benchmarks.programs import Program
 from scipy import optimize

@@ -34,10 +34,11 @@ def test_the_islands_and_the_first_sample_add_up_to_each_episode(run):
     for key in np.ndindex(run.shape):
         found = run.explain(*key)
         sample, *islands = found.islands
-        [design] = found.designs
+        design = found.designs[0]
         assert sum(island.evaluations for island in found.islands) == run.evaluations[key]
         assert sum(island.improvements for island in found.islands) == len(run.trace(*key).costs)
-        assert (sample.evaluations, design.pipeline) == (design.evaluations, run.pipelines[key])
+        assert (sample.evaluations, design.pipeline) == (design.evaluations, run.pipelines[key].split(" ; ")[0])
+        assert len(found.designs) == 1 + run.pipelines[key].count(";")
         assert sum(island.gain for island in islands) == pytest.approx(1) and sample.gain == 0
         assert (np.diff(found.spent, axis=0) >= 0).all() and 0 < design.probability <= 1
 
@@ -88,12 +89,20 @@ def test_hard_episodes_are_explained_and_drawn(budget, tmp_path):
         optloom.explain(results, place).save_figure(tmp_path / "figure.svg")
 
 
+def test_an_episode_with_sixteen_islands_is_drawn(tmp_path):
+    stages = "".join(f"; after {10 * size}D: start(size={size}) > cma" for size in range(5, 20))
+    results = optloom.run("bbob", count=16, dims=[3], budget="210D", pipeline=f"cma{stages}", workers=0)
+    assert len(results.explain(15, 0).islands) == 17
+    optloom.explain(results, problem=15).save_figure(tmp_path / "many.png")
+    assert (tmp_path / "many.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_probabilities_are_those_that_training_computes():
     designer, features = untrained_designer(), np.random.default_rng(0).uniform(-1, 1, (1, len(input_names())))
     [(pipeline, design)] = recorded_designs(designer, features, [0])
 
     def probability(text):
-        examples = Learner(designer, 0).examples(features, [Pipeline.parse(text)])
+        examples = Learner(designer, 0).examples(design.inputs[None], [Pipeline.parse(text)])
         weights = Learner(designer, 0).descent.tensors
         return float(examples.chosen(examples.distributions(weights)).sum().detach().double().exp())
 
@@ -132,7 +141,10 @@ def test_the_command_explains_a_run_a_problem_and_an_episode(run, capsys):
     assert "20 problems x 2 repeats" in printed()
     assert "(problem 3;" in printed("--problem", run.problems[3].name, "--out", str(run.folder / "figure.pdf"))
     text = printed("--problem", "3", "--repeat", "1")
-    assert all(word in text for word in (run.pipelines[3, 1], "Runners-up", "effect", f"{run.evaluations[3, 1]:,}"))
+    assert all(
+        word in text
+        for word in (run.pipelines[3, 1].split(": ")[-1], "Runners-up", "effect", f"{run.evaluations[3, 1]:,}")
+    )
     assert {"explain.png", "figure.pdf", "explain-problem3-repeat1.png"} <= {path.name for path in run.folder.iterdir()}
     assert all(word in str(optloom.explain(run)) for word in ("first sample", "bbob-f07", "mean effect"))
 

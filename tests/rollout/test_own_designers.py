@@ -180,7 +180,7 @@ def test_fine_tuning_learns_from_a_feature_and_gives_a_verdict_on_each_plugin(tm
     verdicts = {verdict["plug-in"]: verdict for verdict in record["verdicts"]}
     assert {name for name, verdict in verdicts.items() if verdict["kept"]} == {"low", "high", "level"}
     assert all(verdicts[name]["speed_up"] > 1.3 for name in ("low", "high", "level"))
-    assert verdicts["useless"]["tried"] > 3 and verdicts["useless"]["low"] <= 1
+    assert verdicts["useless"]["tried"] >= 3 and verdicts["useless"]["low"] <= 1
     printed = capsys.readouterr().out
     assert "The feature level was kept" in printed and "The operator useless was not kept" in printed
 

@@ -17,7 +17,7 @@ LABELS = ["random", "=cma_(μ,λ) 100% & #1", r"[é] \input{x} ~^<$> 漢"]
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
-    terms = {"count": 6, "dims": [2, 3], "budget": 900, "repeats": 6, "workers": 0}
+    terms = {"count": 6, "dims": [2, 3], "budget": 300, "repeats": 6, "workers": 0}
     runs = [optloom.run("bbob", pipeline=name, out=folder / name, **terms) for name in ("random", "cma", "pso")]
     arguments = [*(str(run.folder) for run in runs), "--labels", *LABELS, "--out", str(folder / "report.html")]
     assert main(["compare", *arguments, "--tables", str(folder / "tables")]) == 0

@@ -11,7 +11,7 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from optloom import Pipeline, Problem
 from optloom.agents.policy import load_policy, save_policy
-from optloom.operators.engine.episode import run_episode
+from optloom.operators.engine.problem_episode import run_episode
 from optloom.operators.engine.seeds import episode_seed
 from optloom.operators.engine.weights import initial_weights
 from optloom.problems import InputError

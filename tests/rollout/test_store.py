@@ -233,7 +233,7 @@ def test_the_stored_sample_of_version_3_loads():
 
 
 def test_nothing_newer_than_sqlite_3_26_is_used(tmp_path, monkeypatch):
-    known = "abs avg coalesce count length max min nullif round substr sum"
+    known = "abs avg coalesce count instr length max min nullif round substr sum"
     # What SQLite calls by itself to alter a table.
     known += " printf like sqlite_rename_test sqlite_drop_column raise"
     newer = r"\b(NULLS|FILTER|RETURNING|MATERIALIZED|STRICT|GENERATED ALWAYS|DROP COLUMN|(RIGHT|FULL|OUTER) JOIN)\b"

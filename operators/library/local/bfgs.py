@@ -15,6 +15,7 @@ from ...pipeline.knobs import Knob
 from ...pipeline.registry import operator
 from ..algebra import add_scaled, cholesky, column_products, inverse_transposed, rescale, trace
 from ..common import copy_values, dot, fresh_trials
+from ..optima import lands_on_optimum
 from .differences import FIRST_PROBE, begin_probing, read_probes, request_probes
 from .line_search import LineSearch, begin_line, merit, next_length, read_lengths, request_lengths, update_penalties
 from .newton_step import constrained_step, limited_memory_step, update_hessian
@@ -207,6 +208,8 @@ def _read_gradient(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     memory.hopeless = memory.hopeless + 1 if hopeless else 0
     if memory.hopeless > 1:
         return CONVERGED
+    if gap > 0 and not len(memory.penalties) and lands_on_optimum(island, memory.x, memory.step, standing, knobs.avoid):
+        return CONVERGED
     begin_line(island, memory)
     memory.phase = _LINE
     return EVALUATE
@@ -261,6 +264,7 @@ def _read_line(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
     stiffness=Knob(1e-3, 3, 0.15, log=True, designed=False, steered=False),
     relax=Knob(0.01, 0.99, 0.2, designed=False, steered=False),
     patience=Knob(1, 1e4, 100, log=True, designed=False),
+    avoid=Knob(0, 1, 0.6, designed=False),
     pairs=Knob(0, 200, 0, integer=True, steered=False, designed=False),
 )
 def bfgs(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
@@ -268,8 +272,9 @@ def bfgs(island: Island, knobs: Knobs, memory: BfgsMemory) -> int:
 
     It keeps only `pairs` curvature pairs if that is set, and 30 above 150 variables. `slack` loosens the line
     search, `smoothing` lengthens the probes, `stiffness` scales the first Hessian and `relax` limits how fast a stiff
-    one softens. An attempt ends when its gap to the best point exceeds `patience` times its progress. On a noisy
-    objective it leaves the budget to the other islands, or alone takes wide central differences.
+    one softens. An attempt ends when its gap to the best point exceeds `patience` times its progress. It also ends
+    when a step leaves at most the share `avoid` of the way to a lower point at which an earlier attempt ended. On a
+    noisy objective it leaves the budget to the other islands, or alone takes wide central differences.
     """
     if not island.resumed:
         return _begin(island, knobs, memory) if island.generation == 0 else _ask_gradient(island, knobs, memory)

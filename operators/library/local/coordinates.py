@@ -19,6 +19,8 @@ _MAX_POINTS = 200  # On one axis.
 _AXES_PER_GENERATION = 128
 _NARROWEST = 1e-13
 _STEP_PERIOD = 6  # Every so many probes, STEP splits an interval although a parabola promises more.
+_WORTH_A_PROBE = 0.01  # Of the most that any axis gains.
+_FEWEST_TO_WAIT = 5
 _LOPSIDED = 30  # A ratio of the two sides of a bracket.
 
 
@@ -38,22 +40,25 @@ class CoordinatesMemory(Struct):
 
 
 @bare_kernel
-def _parabola_probe(at: Floats, rises: Floats, resolution: float) -> float:
-    """The vertex that promises most below 0, among the points that lie under both neighbours; -1 if none does."""
-    probe, lowest = -1.0, -resolution
-    for k in range(1, len(at) - 1):
-        if rises[k] <= min(rises[k - 1], rises[k + 1]):
-            left = (rises[k] - rises[k - 1]) / (at[k] - at[k - 1])
-            curvature = ((rises[k + 1] - rises[k]) / (at[k + 1] - at[k]) - left) / (at[k + 1] - at[k - 1])
-            vertex = (at[k - 1] + at[k]) / 2 - left / (2 * curvature)
-            promise = rises[k] - curvature * (vertex - at[k]) ** 2
-            if promise < lowest and abs(vertex - at[k]) > _NARROWEST:
-                narrow, wide = at[k] - at[k - 1], at[k + 1] - at[k]
-                probe, lowest = vertex, promise
-                # Parabolas creep while one neighbour stays far away, so probe its side.
-                if max(narrow, wide) > _LOPSIDED * max(min(narrow, wide), abs(vertex - at[k])):
-                    probe = at[k] + math.copysign(3 * max(min(narrow, wide), abs(vertex - at[k])), wide - narrow)
-    return probe
+def _parabola_probe(at: Floats, rises: Floats) -> tuple[float, float, int]:
+    """Of the dips, the points under both neighbours: the vertex that gains most, its gain, and their number."""
+    probe, lowest, dips, last = -1.0, 0.0, 0, len(at) - 1
+    for k in range(len(at) if last > 1 else 0):
+        before, after = max(k - 1, 0), min(k + 1, last)
+        if rises[k] > min(rises[before], rises[after]):
+            continue
+        m, dips = min(max(k, 1), last - 1), dips + 1  # A dip at a bound takes the next two points.
+        left = (rises[m] - rises[m - 1]) / (at[m] - at[m - 1])
+        curvature = ((rises[m + 1] - rises[m]) / (at[m + 1] - at[m]) - left) / (at[m + 1] - at[m - 1])
+        vertex = (at[m - 1] + at[m]) / 2 - left / (2 * curvature)
+        promise = rises[m] - curvature * (vertex - at[m]) ** 2
+        if promise < lowest and at[before] < vertex < at[after] and abs(vertex - at[k]) > _NARROWEST:
+            narrow, wide = at[m] - at[m - 1], at[m + 1] - at[m]
+            probe, lowest = vertex, promise
+            # Parabolas creep while one neighbour stays far away, so probe its side.
+            if m == k and max(narrow, wide) > _LOPSIDED * max(min(narrow, wide), abs(vertex - at[k])):
+                probe = at[k] + math.copysign(3 * max(min(narrow, wide), abs(vertex - at[k])), wide - narrow)
+    return probe, -lowest, dips
 
 
 @bare_kernel
@@ -69,17 +74,33 @@ def _easiest_probe(at: Floats, rises: Floats, depth: float, step: float) -> floa
 
 
 @bare_kernel
-def _choose_probe(island: Island, knobs: Knobs, memory: CoordinatesMemory, axis: int) -> float:
-    count, step = memory.counts[axis], island.shared.integer_steps[axis]
+def _survey_axes(island: Island, memory: CoordinatesMemory) -> tuple[float, bool]:
+    """The most that a parabola gains on any axis, and whether each axis has shown only one dip."""
+    most, unimodal = 0.0, True
+    for axis in range(island.dim):
+        if memory.counts[axis] < _MAX_POINTS and island.shared.integer_steps[axis] == 0:
+            _, gain, dips = _parabola_probe(memory.at[axis, : memory.counts[axis]], memory.rises[axis])
+            most, unimodal = max(most, gain), unimodal and dips <= 1
+    return most, unimodal
+
+
+@bare_kernel
+def _choose_probe(
+    island: Island, knobs: Knobs, memory: CoordinatesMemory, axis: int, most: float, unimodal: bool
+) -> float:
+    """-1 leaves the axis out. While all look unimodal, one that has little to gain waits for the others."""
+    count, step, resolution = memory.counts[axis], island.shared.integer_steps[axis], 1e-15 * abs(memory.cost)
     at, rises = memory.at[axis, :count], memory.rises[axis, :count]
     if count == _MAX_POINTS:
         return -1.0
     if at[0] > 0 or at[count - 1] < 1:
         return 0.0 if at[0] > 0 else 1.0
-    if step == 0 and count % _STEP_PERIOD:
-        probe = _parabola_probe(at, rises, 1e-15 * abs(memory.cost))
-        if probe >= 0:
+    if step == 0 and (unimodal or count % _STEP_PERIOD):
+        probe, gain, _ = _parabola_probe(at, rises)
+        if gain > max(resolution, _WORTH_A_PROBE * most):
             return probe
+        if unimodal and most > resolution and count > _FEWEST_TO_WAIT:
+            return -1.0
     typical = 0.0
     for k in range(count):
         typical += math.sqrt(max(rises[k], 0.0)) if rises[k] < INFEASIBLE else 0.0
@@ -107,9 +128,10 @@ def _move(memory: CoordinatesMemory, axis: int, position: float, rise: float) ->
 def _ask_probes(island: Island, knobs: Knobs, memory: CoordinatesMemory) -> int:
     dim = island.dim
     trial, axes, count = np.empty((min(dim, _AXES_PER_GENERATION), dim)), np.empty(dim, np.int64), 0
+    most, unimodal = _survey_axes(island, memory)
     for _ in range(dim):
         axis, memory.next_axis = memory.next_axis, (memory.next_axis + 1) % dim
-        probe = _choose_probe(island, knobs, memory, axis)
+        probe = _choose_probe(island, knobs, memory, axis, most, unimodal)
         if probe >= 0:
             copy_values(memory.x, trial[count])
             trial[count, axis], axes[count] = probe, axis

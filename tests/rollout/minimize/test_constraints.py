@@ -94,9 +94,10 @@ def test_linear_constraints_hold_at_every_call(recorder, pipeline):
 )
 def test_the_objective_is_never_called_where_keep_feasible_forbids(recorder, limit, best):
     fun = recorder(bowl)
-    result = minimize(fun, BOX, constraints=limit, budget=300, seed=0)
-    assert all(limit.lb <= limit.fun(x) <= limit.ub for x in fun.points) and len(fun.points) >= 297
-    assert result.fun == pytest.approx(best, abs=0.2 if best < 1 else 1e-4)
+    budget = 300 if best >= 1 else 1000  # A constraint that only fails shows a model nothing of its boundary.
+    result = minimize(fun, BOX, constraints=limit, budget=budget, seed=0)
+    assert all(limit.lb <= limit.fun(x) <= limit.ub for x in fun.points) and len(fun.points) >= budget - 3
+    assert result.fun == pytest.approx(best, abs=1e-3 if best < 1 else 1e-4)
 
 
 def test_rollouts_and_baselines_keep_feasible_too(recorder):

@@ -9,10 +9,9 @@ import optloom
 import pytest
 import scipy.optimize
 from optloom import minimize
-from optloom.agents.designing import design, sample_features
+from optloom.agents.designing import Designing
 from optloom.agents.policy import load_policy
-from optloom.operators.engine.episode import run_episode
-from optloom.operators.engine.sample import take_sample
+from optloom.operators.engine.problem_episode import run_episode
 from optloom.operators.engine.weights import initial_weights
 from optloom.operators.pipeline.registry import all_operators
 from optloom.problems import InputError
@@ -46,10 +45,12 @@ def test_the_result_describes_the_calls(recorder):
 
 def test_it_designs_and_steers_as_a_rollout_does(rugged, steering_policy):
     problem = optloom.Problem(rugged, BOX)
-    [pipeline] = design(steering_policy, [sample_features(take_sample(problem, 400, 5), 400)])
-    outcome = run_episode(problem, pipeline, 400, 5, controller=steering_policy.controller)
+    designing = Designing(steering_policy.designer, 400)
+    outcome = run_episode(
+        problem, designing.first, 400, 5, controller=steering_policy.controller, redesign=designing.redesign
+    )
     result = minimize(rugged, BOX, budget=400, seed=5, policy=steering_policy)
-    assert (result.pipeline, result.controller) == (str(pipeline), True)
+    assert (result.pipeline, result.controller) == (str(outcome.pipeline), True)
     assert result.curve[:, 1].tolist() == outcome.trace.costs.tolist()
 
 

@@ -34,7 +34,7 @@ def test_every_kind_of_parameter_in_either_direction(sign):
 
 def test_threads_share_one_search():
     study = new_study(80)
-    study.optimize(bowl, n_trials=80, n_jobs=4)
+    study.optimize(lambda trial: bowl(trial) ** 1.5, n_trials=80, n_jobs=4)  # An exact model would repeat its optimum.
     assert study.best_value < 0.05 and len({tuple(trial.params.values()) for trial in study.trials}) > 70
 
 

@@ -91,7 +91,7 @@ def test_workers_do_not_change_the_result(tmp_path):
 
 def test_it_needs_no_known_optimum_and_follows_the_designer(tmp_path, monkeypatch):
     monkeypatch.setattr("optloom.rollout.training.cases.REFERENCE_PRESETS", ("cma",))
-    monkeypatch.setattr("optloom.rollout.training.controller.design", lambda _, rows: [PIPELINE] * len(rows))
+    monkeypatch.setattr("optloom.rollout.training.fitness._play", lambda *_: (0.0, PIPELINE))
     policy = evolved(tmp_path, problems=[bowl(0.2, optimum=None, power=1)], pipelines=())
     assert policy.record["controller"]["validation_speed_up"] >= 1
     assert checkpoint(tmp_path)[0]["strategy0/velocity"].any()

@@ -70,7 +70,7 @@ def test_a_training_leaves_the_best_policy_its_record_a_portfolio_and_curves(fin
     assert str(finished.parent) not in json.dumps(record)
     assert str(Pipeline.parse((finished / "portfolio.txt").read_text())) == record["finalists"][0]["pipeline"]
     tags = EventAccumulator(str(finished / "tensorboard")).Reload().Tags()["scalars"]
-    assert {"search/best_fitness", "imitate/loss", "reinforce/fitness", "validation/fitness"} <= set(tags)
+    assert {"search/best_fitness", "imitate/loss", "reinforce/states", "validation/fitness"} <= set(tags)
 
 
 def test_the_controller_stage_is_left_out_unless_it_is_asked_for(command, tmp_path):
@@ -83,8 +83,8 @@ def test_the_controller_stage_is_left_out_unless_it_is_asked_for(command, tmp_pa
 def test_further_rounds_are_as_large_as_the_first(command, finished, tmp_path):
     flags = "--policy", str(finished), "--stages", "reinforce", "--reinforce-effort", "0.016"
     assert command(tmp_path, *flags) == command(tmp_path, *flags, "--rounds", "2") == 0
-    updates = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("reinforce/fitness")
-    assert [event.step for event in updates] == [0, 1, 2, 3]
+    updates = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("reinforce/states")
+    assert [event.step for event in updates] == [1, 2, 3, 4]
 
 
 def test_two_workers_train_the_same_weights(command, finished, tmp_path):

@@ -7,14 +7,12 @@ from optloom import Problem
 from optloom.agents.designer.decoder import syntax_of
 from optloom.agents.designer.vocabulary import presets
 from optloom.agents.policy import untrained_designer
-from optloom.features import DESIGNER_FEATURES
 from optloom.operators import Pipeline
 from optloom.problems import InputError
 from optloom.problems.measures import TARGET_ERRORS, Trace, area
 from optloom.rollout.training import cases as streams
 from optloom.rollout.training import fitness as scoring
 from optloom.rollout.training.fitness import Case, balanced_chunks, fitness
-from optloom.rollout.training.imitation import expected_gains
 from optloom.rollout.training.mutation import Mutator
 from optloom.rollout.training.options import DesignerOptions
 from optloom.rollout.training.pipeline_search import PipelineSearch, select
@@ -42,6 +40,13 @@ def test_fitness_is_the_area_blended_with_the_share_reached():
     assert fitness(case, CMA, trace([1], [0])) == fitness(case, CMA, trace([50], [0]))
 
 
+def test_an_unsolved_problems_final_error_counts_at_the_end_of_the_budget():
+    case, worse, better = Case(BOWL, 5000, 0, TARGET_ERRORS, 0.0), trace([60], [900.0]), trace([60], [300.0])
+    assert fitness(case, CMA, better) - fitness(case, CMA, worse) == pytest.approx(scoring.FINAL_WEIGHT * np.log(3))
+    assert fitness(case, CMA, better, end=1000) == fitness(case, CMA, worse, end=1000)
+    assert fitness(case, CMA, trace([1001], [0]), end=1000) == fitness(case, CMA, worse, end=1000)
+
+
 def test_chunks_cover_everything_once_and_finish_evenly():
     works = np.random.default_rng(0).lognormal(11, 1.5, 500).tolist()
     chunks, loads = list(balanced_chunks(works, 2)), [0.0, 0.0]
@@ -57,7 +62,13 @@ def test_a_case_depends_on_its_number_alone_and_is_affordable():
     described = [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 60)]
     assert [(case.problem.identity, case.budget, case.seed) for case in stream.take("a", 9, 40)] == described[40:49]
     assert max(case.work for case in stream.take("b", 100)) <= streams.MOST_WORK
-    applications = ("tuning", "fit-", "allocation", "wells")  # Each is one family, whose instances differ by split.
+    applications = (
+        "tuning",
+        "fit-",
+        "allocation",
+        "wells",
+        "program",
+    )  # Each is one family, whose instances differ by split.
     families = {case.problem.family for case in stream.take("a", 100)}
     families = {family for family in families if not family.startswith(applications)}
     assert not families & {case.problem.family for case in streams.split_cases(None, 3, {})[1].take("a", 100)}
@@ -145,16 +156,6 @@ def test_a_new_operator_joins_the_elite_only_if_it_helps(syntax):
     population = search.advance(search.open([CMA]), 1)
     assert "success_history" in population.elite[0].operator_names()
     assert not any("mmes" in pipeline.operator_names() for pipeline in population.elite)
-
-
-def test_smoothing_finds_who_suits_what_and_is_not_fooled_by_an_erratic_pipeline():
-    rng = np.random.default_rng(0)
-    features = rng.uniform(-1, 1, (900, len(DESIGNER_FEATURES)))
-    truth = np.stack([0.3 * features[:, 0], -0.3 * features[:, 0], np.full(900, -0.2)])
-    table = (truth + rng.normal(0, 1, truth.shape) * [[0.3], [0.3], [1.0]])[:, :500]
-    assert (table.argmax(axis=0) == 2).mean() > 0.25
-    picks = expected_gains(features, table, [str(number) for number in range(900)]).argmax(axis=1)
-    assert (picks == truth.argmax(axis=0))[500:].mean() > 0.85
 
 
 def test_a_stage_has_its_own_effort():
