@@ -28,6 +28,8 @@ class Options:
     """A weights file or a training folder."""
     rivals: tuple[str, ...] = ()
     """Other policies, such as one from `optloom train --blind`, or an earlier release's."""
+    pipelines: tuple[str, ...] = ()
+    """Other fixed pipelines, such as one from `optloom train --stages search`."""
     parts: bool = True
     """Whether to run the policy without each of its parts, and `portfolio`."""
     dims: tuple[int, ...] = ()
@@ -65,6 +67,7 @@ def ablate(suite: str, policy: Policy, options: Options) -> None:
         "`portfolio`": {"pipeline": "portfolio"},
     }
     variants = {"policy": {}} | (parts if options.parts else {}) | {name: {"policy": name} for name in options.rivals}
+    variants |= {f"pipeline {number}": {"pipeline": text} for number, text in enumerate(options.pipelines, 1)}
     shared = {"policy": policy} | {name: getattr(options, name) for name in ("repeats", "seed", "workers", "budget")}
     runs = {name: checked_run(problems, **shared | changes) for name, changes in variants.items()}
     full = Hits.of(runs["policy"])
