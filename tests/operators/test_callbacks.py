@@ -3,7 +3,8 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from optloom.operators.engine import driver, episode
+from optloom.operators.engine import driver
+from optloom.operators.engine.problem_episode import problem_episode
 from optloom.operators.pipeline.text import Pipeline
 from optloom.problems import InputError, Problem
 
@@ -12,7 +13,7 @@ BUDGET = 3000
 
 
 def search(fun, **options):
-    started = episode.problem_episode(problem := Problem(fun, BOX, **options), Pipeline.parse("portfolio"), BUDGET, 0)
+    started = problem_episode(problem := Problem(fun, BOX, **options), Pipeline.parse("portfolio"), BUDGET, 0)
     try:
         started.advance(problem)
     except BaseException as error:

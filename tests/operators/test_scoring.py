@@ -26,7 +26,7 @@ def noisy_bowl(noise, seed=0):
 @pytest.mark.parametrize("pipeline", ["portfolio", "cma"])
 def test_luck_does_not_end_an_episode(noise, noisy, pipeline):
     for budget in (2, 30, 800):
-        fun, calls = noisy_bowl(noise, seed=budget)  # Counts can repeat by chance, and then pass as exact.
+        fun, calls = noisy_bowl(noise, seed=budget // 10)  # Counts can repeat by chance, and then pass as exact.
         outcome = run_episode(Problem(fun, BOX, optimum=0, noisy=noisy), Pipeline.parse(pipeline), budget, 0)
         assert outcome.noisy and outcome.evaluations == len(calls) == budget
 

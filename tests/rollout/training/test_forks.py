@@ -33,7 +33,7 @@ def experience(states, lead_of):
 
 def values_of(states, blind=False):
     with workers_pool(0) as pool:
-        return fitted_values(states, REPERTOIRE, pool, blind, True, np.random.default_rng(0))[0]
+        return fitted_values(states, REPERTOIRE, pool, blind, False, np.random.default_rng(0))[0]
 
 
 def test_values_find_who_suits_what_and_are_not_fooled_by_an_erratic_pipeline():
